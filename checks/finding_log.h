@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "sim/observer.h"
+
+namespace pallas_sim {
+
+// Allows the findings that match all of its set fields, at any of their sites.
+struct AllowRule {
+  std::optional<FindingKind> kind;
+  // A glob on the end of the path, such as "kernels/*.py".
+  std::string file;
+  int line = 0;
+  // A glob on the kernel's name.
+  std::string kernel;
+};
+
+struct FindingPolicy {
+  // Warnings count as errors.
+  bool strict = false;
+  std::vector<AllowRule> allow;
+};
+
+// Gathers findings, and folds those of one kind at the same lines into one, with a count.
+class FindingLog : public Observer {
+ public:
+  FindingLog(FindingPolicy policy, uint64_t seed);
+  ~FindingLog() override;
+
+  void OnFinding(const Finding& finding) override;
+
+  // Applies to findings from now on.
+  void SetPolicy(FindingPolicy policy);
+  // The plain text of the errors that were seen since the last call and are not allowed, also of
+  // those that had been seen before. Empty if there were none.
+  std::string TakeNewErrors();
+  // Forgets everything, so that the next test's findings are its own.
+  void Clear();
+
+  // A JSON array of the report's `findings`, allowed ones included, in an order that is the same in
+  // every run. Beside the report's own keys each has "allowed", "count", "devices", "kernel",
+  // "cycle", "seed", and its whole text as "text" and "colored_text".
+  std::string ToJson() const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace pallas_sim

@@ -1,0 +1,17 @@
+# Finds a library, or says which Debian or Ubuntu package has it.
+macro(pallas_sim_find name debian_package)
+  find_package(${name} QUIET ${ARGN})
+  if(NOT ${name}_FOUND)
+    message(FATAL_ERROR "pallas-sim needs ${name}. On Debian or Ubuntu: "
+                        "sudo apt-get install ${debian_package}")
+  endif()
+endmacro()
+
+find_package(Threads REQUIRED)
+pallas_sim_find(absl libabsl-dev CONFIG)
+pallas_sim_find(hwy libhwy-dev CONFIG)
+pallas_sim_find(nlohmann_json nlohmann-json3-dev CONFIG)
+pallas_sim_find(tomlplusplus libtomlplusplus-dev CONFIG)
+# Debian's static Boost.Fiber is not position independent.
+set(Boost_USE_STATIC_LIBS OFF)
+pallas_sim_find(Boost libboost-fiber-dev CONFIG COMPONENTS fiber context)

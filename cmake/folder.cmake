@@ -1,0 +1,20 @@
+# Makes the library pallas_sim_<name> of every source file under the current folder. USES names the
+# other folders that it may include: it sees the headers of no others, so the build enforces the
+# layers. LINKS names outside libraries.
+function(pallas_sim_folder name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "USES;LINKS")
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
+  set(headers "${PROJECT_BINARY_DIR}/headers/${name}")
+  file(MAKE_DIRECTORY "${headers}")
+  file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}" "${headers}/${name}" SYMBOLIC)
+  list(TRANSFORM arg_USES PREPEND pallas_sim_)
+  if(sources)
+    add_library(pallas_sim_${name} STATIC ${sources})
+    set(scope PUBLIC)
+  else()
+    add_library(pallas_sim_${name} INTERFACE)
+    set(scope INTERFACE)
+  endif()
+  target_include_directories(pallas_sim_${name} ${scope} "$<BUILD_INTERFACE:${headers}>")
+  target_link_libraries(pallas_sim_${name} ${scope} ${arg_USES} ${arg_LINKS})
+endfunction()

@@ -1,0 +1,1 @@
+pallas_sim_folder(dma USES sim memory semaphores)

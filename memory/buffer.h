@@ -1,0 +1,77 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "memory/element_type.h"
+#include "memory/shape.h"
+#include "sim/core.h"
+
+namespace pallas_sim {
+
+class Definedness;
+
+enum class MemorySpace : uint8_t { kHbm, kVmem, kVmemShared, kSmem, kCmem, kHost, kSemaphore };
+
+// "VMEM_SHARED".
+std::string_view NameOf(MemorySpace space);
+
+// The tile that the last two dimensions of a buffer are padded to on the chip.
+struct Tile {
+  int64_t rows = 1;
+  int64_t columns = 1;
+};
+
+// Bits [begin, end) of a buffer. Addresses are in bits because elements can be under a byte.
+struct Run {
+  int64_t begin = 0;
+  int64_t end = 0;
+
+  bool operator==(const Run&) const = default;
+};
+
+// One allocation. Its elements are row-major and unpadded, as XLA's CPU back end has them, so an
+// operand is used in place; the chip's tiling shows only in bitcasts, capacity and bounds.
+class Buffer {
+ public:
+  Buffer();
+  virtual ~Buffer();
+
+  int64_t bits() const { return ElementCount(shape) * BitsOf(type); }
+  int64_t bytes() const { return CeilDiv(bits(), 8); }
+  // What it takes of the chip's memory.
+  int64_t PaddedBytes() const;
+
+  // The author's own variable.
+  std::string name;
+  // Where it is allocated. For an argument, that is the launch.
+  const Site* site = nullptr;
+  MemorySpace space = MemorySpace::kHbm;
+  // For memory that cores share, the first of them.
+  CoreId owner;
+  ElementType type = ElementType::kI32;
+  Shape shape;
+  Tile tile;
+  // It exists only inside a `run_scoped`.
+  bool scoped = false;
+  // No op of this launch can write it.
+  bool read_only = false;
+  // Only its owner, and transfers that its owner starts, can touch it.
+  bool private_to_owner = false;
+
+  // Null where a run skips the values.
+  std::byte* data = nullptr;
+  // Null while every bit is defined, and when nobody asks.
+  std::unique_ptr<Definedness> undefined;
+
+  // Loads and stores are reported only while this is set. The race check sets it, and clears it
+  // again for a buffer whose loads and stores cannot race, which keeps scalar code cheap.
+  mutable bool watched = false;
+  Notes notes;
+};
+
+}  // namespace pallas_sim

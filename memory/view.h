@@ -1,0 +1,74 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+
+#include "absl/container/inlined_vector.h"
+#include "absl/functional/function_ref.h"
+#include "memory/buffer.h"
+
+namespace pallas_sim {
+
+// A slice that leaves what it was cut from. That is a fault only once it is accessed.
+struct Overrun {
+  const Site* site = nullptr;
+  int dim = 0;
+  int64_t start = 0;
+  int64_t size = 0;
+  int64_t extent = 0;
+};
+
+// A ref: part of a buffer, after any chain of slices, reshapes and bitcasts.
+//
+// Element (i0, i1, ...) starts at bit `offset + i0 * dims[0].stride + ...`. The chip packs narrow
+// types along the second-minor dimension, so after a bitcast to a wider type an element is made of
+// `parts` pieces from neighbouring rows, lowest first, `part_stride` bits apart.
+//
+// A reshape that strides cannot express gets a `base`: the addresses above then count the bits of
+// that view in row-major order, not those of the buffer.
+struct View {
+  struct Dim {
+    int64_t size = 0;
+    int64_t stride = 0;
+    // How many elements exist from here on. A larger `size` reaches into a tile's padding.
+    int64_t room = 0;
+  };
+
+  static View Of(Buffer& buffer);
+
+  int rank() const { return static_cast<int>(dims.size()); }
+  Shape shape() const;
+  int64_t elements() const;
+  int64_t bits() const { return elements() * BitsOf(type); }
+  int64_t bytes() const { return CeilDiv(bits(), 8); }
+  bool ReachesIntoPadding() const;
+
+  // Narrows `dim` to `size` elements, `step` apart. A slice that does not fit sets `overrun`,
+  // unless it only fills up the last tile.
+  void Slice(int dim, int64_t start, int64_t size, int64_t step, const Site* site);
+  // Drops what lies in the padding.
+  void Clip();
+  View Reshaped(std::span<const int64_t> shape) const;
+  // Scales dimension `dim` by the ratio of the widths, which must divide it.
+  View Bitcast(ElementType to, int dim) const;
+
+  Buffer* buffer = nullptr;
+  ElementType type = ElementType::kI32;
+  int parts = 1;
+  int64_t part_stride = 0;
+  int64_t offset = 0;
+  absl::InlinedVector<Dim, 5> dims;
+  std::shared_ptr<const View> base;
+  std::optional<Overrun> overrun;
+};
+
+// Visits the bits of the buffer that make up the view, in the view's own order. Runs never overlap,
+// but they need not ascend.
+void ForEachRun(const View& view, absl::FunctionRef<void(Run)> visit);
+
+// The length in bits of the view's contiguous stretches.
+int64_t RunBits(const View& view);
+
+}  // namespace pallas_sim

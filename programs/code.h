@@ -1,0 +1,40 @@
+#pragma once
+
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "programs/frame.h"
+
+namespace pallas_sim {
+
+// A flat list of decoded instructions. Each is a closure over its slots and sizes.
+class Code {
+ public:
+  // `run(Frame&)` must not change what it captures: many cores share it.
+  template <typename Closure>
+  void Append(Closure run) {
+    auto closure = std::make_shared<const Closure>(std::move(run));
+    instructions_.push_back(
+        {[](const void* self, Frame& frame) { (*static_cast<const Closure*>(self))(frame); },
+         closure.get()});
+    closures_.push_back(std::move(closure));
+  }
+
+  void Run(Frame& frame) const {
+    for (const Instruction& instruction : instructions_) instruction.run(instruction.self, frame);
+  }
+
+  bool empty() const { return instructions_.empty(); }
+
+ private:
+  struct Instruction {
+    void (*run)(const void*, Frame&);
+    const void* self;
+  };
+
+  std::vector<Instruction> instructions_;
+  std::vector<std::shared_ptr<const void>> closures_;
+};
+
+}  // namespace pallas_sim

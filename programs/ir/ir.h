@@ -1,0 +1,152 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "memory/buffer.h"
+#include "memory/element_type.h"
+#include "memory/shape.h"
+#include "sim/core.h"
+
+// Mosaic IR as plain data. Accessors that find something else than they expect throw a Fault.
+namespace pallas_sim::ir {
+
+inline constexpr int64_t kDynamic = INT64_MIN;
+
+struct Type {
+  enum class Kind : uint8_t { kScalar, kVector, kMemRef, kUnknown };
+
+  bool is_scalar() const { return kind == Kind::kScalar; }
+  bool is_vector() const { return kind == Kind::kVector; }
+  bool is_memref() const { return kind == Kind::kMemRef; }
+  int rank() const { return static_cast<int>(shape.size()); }
+  // These two are not for memrefs, whose sizes can be kDynamic.
+  int64_t elements() const { return ElementCount(shape); }
+  int64_t value_bytes() const { return elements() * ValueBytesOf(element); }
+  bool operator==(const Type&) const = default;
+
+  Kind kind = Kind::kUnknown;
+  ElementType element = ElementType::kI32;
+  Shape shape;
+  // For a memref. `any` reads as HBM. `owner` is set where the type names a kind of core.
+  MemorySpace space = MemorySpace::kHbm;
+  std::optional<CoreKind> owner;
+  // For kUnknown: the spelling, to refuse it by.
+  std::string unknown;
+};
+
+std::string ToString(const Type& type);
+
+struct NamedAttribute;
+
+struct Attribute {
+  enum class Kind : uint8_t {
+    kUnit,
+    // Also `true` and `false`, and a float that is written as its bits in hexadecimal.
+    kInteger,
+    kFloat,
+    kString,
+    // A bare word or a `@symbol`, in `text`.
+    kWord,
+    kType,
+    // `[...]` and `array<i32: ...>`, in `items`.
+    kList,
+    kDictionary,
+    // `dense<...> : type`. `items` has one number for a splat, or else all of them, row-major. In
+    // the hexadecimal form `text` has the decoded bytes instead.
+    kDense,
+    // `#tpu.name<items>`, with "tpu.name" in `text`; also `affine_map<...>`, without its items.
+    kDialect,
+  };
+
+  const Attribute* Find(std::string_view name) const;
+  bool operator==(const Attribute&) const;
+
+  Kind kind = Kind::kUnit;
+  int64_t integer = 0;
+  double real = 0;
+  std::string text;
+  // What follows the colon, or the type itself for kType.
+  Type type;
+  std::vector<Attribute> items;
+  std::vector<NamedAttribute> entries;
+};
+
+struct NamedAttribute {
+  std::string name;
+  Attribute value;
+
+  bool operator==(const NamedAttribute&) const = default;
+};
+
+struct Op;
+
+struct Value {
+  // Dense within the module.
+  int id = 0;
+  Type type;
+  // Null for a block's argument.
+  const Op* definition = nullptr;
+  // The author's name for it, where the IR has one.
+  std::string name;
+  // How many operands it is, once the module has been simplified.
+  int uses = 0;
+};
+
+// A region. Mosaic's have one block each.
+struct Block {
+  std::vector<Value*> arguments;
+  std::vector<Op*> ops;
+};
+
+struct Op {
+  const Value& Operand(size_t index) const;
+  const Value& Result(size_t index = 0) const;
+  const Block& Region(size_t index) const;
+  // The operands of group `index`, for an op with `operandSegmentSizes`.
+  std::span<Value* const> Group(size_t index) const;
+  // The one operand of an optional group, or null.
+  const Value* Optional(size_t index) const;
+
+  const Attribute* Find(std::string_view attribute) const { return attributes.Find(attribute); }
+  const Attribute& Get(std::string_view attribute) const;
+  int64_t Integer(std::string_view attribute) const;
+  int64_t IntegerOr(std::string_view attribute, int64_t absent) const;
+  bool Flag(std::string_view attribute) const { return IntegerOr(attribute, 0) != 0; }
+  Shape Integers(std::string_view attribute) const;
+  // "sum" for `#tpu.reduction_kind<sum>`, and a string's or a symbol's text. Empty if absent.
+  std::string_view Word(std::string_view attribute) const;
+
+  // Each throws a Fault that names this op and its line.
+  void Require(bool condition, std::string_view expectation) const;
+  [[noreturn]] void Invalid(std::string_view why) const;
+  [[noreturn]] void NotSimulated(std::string_view what) const;
+
+  // "tpu.matmul".
+  std::string name;
+  std::vector<Value*> operands;
+  std::vector<Value*> results;
+  // Properties and attributes alike.
+  Attribute attributes;
+  std::vector<Block> regions;
+  // Never null: an op without a location has that of the launch.
+  const Site* site = nullptr;
+};
+
+// The integer that a scalar `arith.constant` defines.
+std::optional<int64_t> ConstantInteger(const Value& value);
+
+struct Module {
+  // The `func.func` ops.
+  std::vector<Op*> functions;
+  // Storage for everything above.
+  std::deque<Op> ops;
+  std::deque<Value> values;
+};
+
+}  // namespace pallas_sim::ir

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+
+namespace pallas_sim {
+
+enum class MatmulPrecision : uint8_t {
+  // f32 operands keep all their bits, as on XLA's CPU back end.
+  kHost,
+  // They are rounded to bf16 unless the kernel asks for more, as on the chip.
+  kDevice,
+};
+
+struct EngineOptions {
+  // 0 is the plain timing model. Any other seed perturbs latencies and the order of ties.
+  uint64_t seed = 0;
+  MatmulPrecision precision = MatmulPrecision::kHost;
+  // Compute only what decides addresses and control flow.
+  bool timing_only = false;
+  // Follow undefined data through values and transfers.
+  bool track_undefined = true;
+  // How many times one `while` loop may go round before it counts as spinning for ever.
+  int64_t spin_budget = 10'000'000;
+  // Host threads for large ops. Results do not depend on it.
+  int threads = 1;
+};
+
+}  // namespace pallas_sim

@@ -1,0 +1,95 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <span>
+#include <vector>
+
+#include "programs/block_pool.h"
+
+namespace pallas_sim {
+
+// Where a scalar or a vector lives while a program runs. Assigned at compile time.
+enum class Slot : uint32_t {};
+
+// Says where undefined data was first read. Of several, any one will do, so take the larger.
+using Origin = uint32_t;
+inline constexpr Origin kDefined = 0;
+
+// A scalar or a vector: row-major elements of ValueBytesOf(type) each.
+//
+// A value with undefined parts has a *shadow* of the same type and shape, whose set bits are the
+// undefined ones. So an op that only moves data runs the same code on the shadows.
+struct Register {
+  template <typename T>
+  const T* As() const {
+    return reinterpret_cast<const T*>(data);
+  }
+
+  // A scalar's bits, zero-extended. `data` points here.
+  uint32_t bits = 0;
+  Origin origin = kDefined;
+  // Not aligned, and not readable past its end: it may point into a buffer or a constant.
+  const std::byte* data = nullptr;
+  // Valid only when `origin` is not kDefined. A scalar is undefined as a whole.
+  const std::byte* shadow = nullptr;
+  size_t bytes = 0;
+  bool is_scalar = false;
+  PooledBlock data_block;
+  PooledBlock shadow_block;
+};
+
+// What the compiler knows of a slot.
+struct SlotLayout {
+  size_t bytes = 0;
+  bool is_scalar = false;
+  // A scalar constant's value.
+  uint32_t preset = 0;
+};
+
+// The values of one running program. Vectors are immutable and share counted blocks, which go back
+// to the pool after their last use; so the working set stays in the host's cache.
+class Registers {
+ public:
+  Registers(std::span<const SlotLayout> layout, BlockPool& pool);
+
+  const Register& operator[](Slot slot) const { return registers_[static_cast<size_t>(slot)]; }
+  int32_t Integer(Slot slot) const { return static_cast<int32_t>((*this)[slot].bits); }
+
+  void SetScalar(Slot slot, uint32_t bits, Origin origin = kDefined) {
+    Register& target = At(slot);
+    target.bits = bits;
+    target.origin = origin;
+  }
+
+  // Gives room for a new, defined value in `slot`, for the caller to fill.
+  std::byte* Allocate(Slot slot);
+
+  // After Allocate, marks parts of the value undefined: `fill(std::byte*)` writes the whole shadow.
+  // If that turns out to be all zeros, the value stays defined.
+  template <typename Fill>
+  void SetShadow(Slot slot, Origin origin, const Fill& fill) {
+    PooledBlock shadow = pool_.Take((*this)[slot].bytes);
+    fill(shadow.data());
+    AdoptShadow(slot, origin, std::move(shadow));
+  }
+
+  // Makes `target` the same value as `source`, which has the same size, without a copy.
+  void Alias(Slot target, Slot source);
+  // Makes a vector of defined bytes that stay put and unchanged for as long as it is used.
+  void Borrow(Slot slot, const std::byte* data);
+  void Release(Slot slot);
+
+  // Temporary room for an op.
+  PooledBlock Scratch(size_t bytes) { return pool_.Take(bytes); }
+
+ private:
+  Register& At(Slot slot) { return registers_[static_cast<size_t>(slot)]; }
+  void AdoptShadow(Slot slot, Origin origin, PooledBlock shadow);
+
+  BlockPool& pool_;
+  std::vector<Register> registers_;
+};
+
+}  // namespace pallas_sim

@@ -1,0 +1,1 @@
+pallas_sim_folder(runtime USES programs checks traces)

@@ -1,0 +1,1 @@
+pallas_sim_folder(semaphores USES sim)

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <cstdint>
+#include <exception>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "sim/core.h"
+
+namespace pallas_sim {
+
+enum class FindingKind : uint8_t {
+  kRace,
+  kDeadlock,
+  kSemaphoreNotDrained,
+  kDmaInFlight,
+  kOutOfBounds,
+  kUninitializedRead,
+  kOutputRevisited,
+  kMissingBarrier,
+  kMemoryExceeded,
+  kCheckFailed,
+  kInvalidKernel,
+  // No fault of the kernel: it uses something that the simulator refuses.
+  kNotSimulated,
+  // No fault of the kernel: the user stopped the run. The labels say where each core stood.
+  kInterrupted,
+};
+
+// The name in reports, such as "semaphore-not-drained".
+std::string_view NameOf(FindingKind kind);
+std::optional<FindingKind> FindingKindNamed(std::string_view name);
+
+// An error can hang, halt or corrupt on hardware. A warning also occurs in kernels that work.
+enum class Severity : uint8_t { kWarning, kError };
+
+// One place in the source, and what happened there.
+struct Label {
+  const Site* site = nullptr;
+  std::optional<CoreId> core;
+  std::string text;
+};
+
+// A finding is a value; checks/ turns it into text. `message` names no device, so that the same
+// finding on many devices folds into one.
+struct Finding {
+  FindingKind kind = FindingKind::kInvalidKernel;
+  Severity severity = Severity::kError;
+  std::string message;
+  // The first is the primary one.
+  std::vector<Label> labels;
+  std::vector<std::string> notes;
+  std::string help;
+  // Where it was seen; see SeenOn.
+  std::string kernel;
+  int device = 0;
+  Cycles time = 0;
+  std::vector<int32_t> grid_step;
+
+  // Fills in the four fields above.
+  Finding& SeenOn(const Core& core);
+};
+
+// Thrown for a finding after which a kernel cannot go on. It ends the launch, never the process.
+class Fault : public std::exception {
+ public:
+  explicit Fault(Finding finding) : finding_(std::move(finding)) {}
+  Fault(FindingKind kind, std::string message, const Site* site, std::string help = "");
+
+  const char* what() const noexcept override { return finding_.message.c_str(); }
+  const Finding& finding() const { return finding_; }
+
+ private:
+  Finding finding_;
+};
+
+}  // namespace pallas_sim

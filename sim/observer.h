@@ -1,0 +1,129 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "sim/core.h"
+#include "sim/finding.h"
+#include "sim/work.h"
+
+namespace pallas_sim {
+
+struct Access;     // memory/access.h
+class Buffer;      // memory/buffer.h
+struct Semaphore;  // semaphores/semaphore.h
+struct Signal;     // semaphores/semaphore.h
+struct Wait;       // semaphores/semaphore.h
+struct Stall;      // semaphores/semaphore.h
+struct Transfer;   // dma/transfer.h
+
+// Watches a run and never changes it. Calls never overlap, and each core's come in program order,
+// at `core.now`. Signals, transfers and waits, a core's *steps*, also come in the order of time
+// among the devices that run together; the other events may run ahead.
+//
+// Steps are all the ordering there is. A device's TensorCore 0 begins and ends each launch, and
+// starts and joins the other cores through hidden semaphores, as it does for the barriers.
+//
+// Events' arguments are gone after the call, but for cores and sites. A buffer or a semaphore
+// lasts until after OnLaunchEnd, or longer where it is carried into another launch.
+class Observer {
+ public:
+  virtual ~Observer() = default;
+
+  // The two frequent events go only to observers that ask for them.
+  virtual bool WantsAccesses() const { return false; }
+  virtual bool WantsWork() const { return false; }
+
+  virtual void OnLaunchBegin(const Core& /*launcher*/, const Launch& /*launch*/) {}
+  // Also called for a launch that halted, whose objects then get no OnFree.
+  virtual void OnLaunchEnd(const Core& /*launcher*/, const Launch& /*launch*/) {}
+  // Every core has finished or is blocked, and the finished launches are about to return to the
+  // program. A finding that should fail those launches must be reported now.
+  virtual void OnQuiet() {}
+  // Launches halted. Every semaphore of these devices is dropped, barriers and hidden ones too, and
+  // so is every transfer of theirs: the next launch starts clean.
+  virtual void OnReset(std::span<const int> /*devices*/) {}
+
+  // The launcher makes all buffers and semaphores of a launch before any core starts, scoped ones
+  // too, since they have fixed addresses on the chip. It frees them after all cores have ended.
+  // Barrier, hidden and carried semaphores get neither event, and a carried buffer gets OnAllocate
+  // in its first launch and OnFree in its last. Another device may still touch a freed object.
+  virtual void OnAllocate(const Core& /*launcher*/, const Buffer& /*buffer*/) {}
+  virtual void OnFree(const Core& /*launcher*/, const Buffer& /*buffer*/) {}
+  virtual void OnAllocateSemaphore(const Core& /*launcher*/, const Semaphore& /*semaphore*/) {}
+  virtual void OnFreeSemaphore(const Core& /*launcher*/, const Semaphore& /*semaphore*/) {}
+  // The run ends, and a carried semaphore that was never waited down to zero is dropped.
+  virtual void OnAbandonSemaphore(const Semaphore& /*semaphore*/) {}
+  // A core enters or leaves the `run_scoped` of one of its buffers, whose memory is then reused.
+  virtual void OnEnterScope(const Core& /*core*/, const Buffer& /*buffer*/) {}
+  virtual void OnLeaveScope(const Core& /*core*/, const Buffer& /*buffer*/) {}
+
+  // A load or a store, before its bytes move.
+  virtual void OnAccess(const Core& /*core*/, const Access& /*access*/) {}
+  // At issue. The semaphore's `issued` already includes it.
+  virtual void OnSignal(const Core& /*core*/, const Signal& /*signal*/) {}
+  // At its start, before its bytes move; its times are already known. Its semaphores' `issued`
+  // already include it.
+  virtual void OnTransfer(const Core& /*core*/, const Transfer& /*transfer*/) {}
+  // When the wait returns. The semaphore's `consumed` already includes it.
+  virtual void OnWait(const Core& /*core*/, const Wait& /*wait*/) {}
+  // `semaphore_read`, which sees whatever has arrived in this schedule.
+  virtual void OnSemaphoreRead(const Core& /*core*/, const Semaphore& /*semaphore*/) {}
+  // No core can move again. `stalls` has every blocked core, sorted. `absent` has the devices that
+  // should take part and have not launched. The launches then halt.
+  virtual void OnDeadlock(std::span<const Stall> /*stalls*/, std::span<const int> /*absent*/) {}
+
+  // The core is busy from `core.now` for `work.cycles`. Within a launch, a core's clock moves only
+  // by work and by waits, except that it jumps to the launch's begin when the core starts.
+  // `work` stays at its address until OnLaunchEnd.
+  virtual void OnWork(const Core& /*core*/, const Work& /*work*/) {}
+  // The core's part in a launch. A halted core gets no OnCoreEnd, nor the ends of its open spans.
+  virtual void OnCoreBegin(const Core& /*core*/) {}
+  virtual void OnCoreEnd(const Core& /*core*/) {}
+  // The step is `core.grid_step`. Grid steps and named scopes nest properly.
+  virtual void OnGridStepBegin(const Core& /*core*/) {}
+  virtual void OnGridStepEnd(const Core& /*core*/) {}
+  virtual void OnNamedScopeBegin(const Core& /*core*/, std::string_view /*name*/,
+                                 const Site* /*site*/) {}
+  virtual void OnNamedScopeEnd(const Core& /*core*/) {}
+  // `pltpu.trace_value`.
+  virtual void OnTraceValue(const Core& /*core*/, std::string_view /*label*/, double /*value*/) {}
+
+  // From the engine or from a check, once for each occurrence.
+  virtual void OnFinding(const Finding& /*finding*/) {}
+};
+
+// Hands each event to the observers, in the order in which they subscribed.
+class Events {
+ public:
+  void Subscribe(Observer& observer) {
+    all_.push_back(&observer);
+    if (observer.WantsAccesses()) of_accesses_.push_back(&observer);
+    if (observer.WantsWork()) of_work_.push_back(&observer);
+  }
+
+  template <typename... Parameters, typename... Arguments>
+  void Emit(void (Observer::*event)(Parameters...), const Arguments&... arguments) const {
+    for (Observer* observer : all_) (observer->*event)(arguments...);
+  }
+
+  void EmitAccess(const Core& core, const Access& access) const {
+    for (Observer* observer : of_accesses_) observer->OnAccess(core, access);
+  }
+
+  // Reports the work, and moves the core's clock past it.
+  void Spend(Core& core, const Work& work) const {
+    for (Observer* observer : of_work_) observer->OnWork(core, work);
+    core.now += work.cycles;
+  }
+
+  void Report(const Finding& finding) const { Emit(&Observer::OnFinding, finding); }
+
+ private:
+  std::vector<Observer*> all_;
+  std::vector<Observer*> of_accesses_;
+  std::vector<Observer*> of_work_;
+};
+
+}  // namespace pallas_sim

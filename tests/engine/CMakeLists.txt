@@ -1,0 +1,15 @@
+pallas_sim_find(GTest libgmock-dev CONFIG)
+include(GoogleTest)
+
+# One program for each folder here, named after the folder of the engine that it tests.
+foreach(folder sim memory semaphores dma programs checks traces runtime)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cc)
+  if(sources)
+    add_executable(${folder}_test ${sources})
+    # Compiling the tests takes longer than running them.
+    target_compile_options(${folder}_test PRIVATE -O1)
+    target_include_directories(${folder}_test PRIVATE "${CMAKE_CURRENT_SOURCE_DIR}")
+    target_link_libraries(${folder}_test PRIVATE pallas_sim_${folder} GTest::gmock_main)
+    gtest_discover_tests(${folder}_test DISCOVERY_MODE PRE_TEST)
+  endif()
+endforeach()

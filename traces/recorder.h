@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstdint>
+#include <limits>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "sim/chip.h"
+#include "sim/observer.h"
+#include "sim/topology.h"
+
+namespace pallas_sim {
+
+struct RecorderOptions {
+  // Where the Perfetto trace and the HTML page go. Empty means none.
+  std::string trace_path;
+  std::string html_path;
+  // These limit both timelines, and leave the analysis whole. An empty one means all.
+  std::string kernel_glob;
+  std::vector<int> devices;
+  double from_seconds = 0;
+  double to_seconds = std::numeric_limits<double>::infinity();
+};
+
+// Everything that explains a run's time: the analysis of each launch, and the timelines.
+class Recorder {
+ public:
+  // Subscribes to `events`. The chip and the topology must outlive it. Fails for a path that
+  // cannot be written.
+  static absl::StatusOr<std::unique_ptr<Recorder>> Create(RecorderOptions options, const Chip& chip,
+                                                          const Topology& topology, Events& events);
+  ~Recorder();
+
+  // A JSON array of the report's `kernels`: one entry for each launch, on however many devices, in
+  // an order that is the same in every run. Beside the report's own keys each has its analysis,
+  // and that in words as "text". It leaves out the first `skip` entries.
+  std::string KernelsJson(size_t skip = 0) const;
+
+  // Completes the timelines. `findings_json` is FindingLog::ToJson().
+  absl::Status Finish(std::string_view findings_json);
+
+ private:
+  struct State;
+  explicit Recorder(std::unique_ptr<State> state);
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace pallas_sim
