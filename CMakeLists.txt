@@ -20,6 +20,7 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-sign-comp
                     -ffp-contract=off)
 
 include(cmake/dependencies.cmake)
+include(cmake/embed.cmake)
 include(cmake/folder.cmake)
 
 # Each folder may use only the ones that it links; see docs/architecture.md.
