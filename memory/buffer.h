@@ -26,6 +26,9 @@ struct Tile {
   int64_t columns = 1;
 };
 
+// What an array takes of the chip's memory.
+int64_t PaddedBytes(ElementType type, Shape shape, Tile tile);
+
 // Bits [begin, end) of a buffer. Addresses are in bits because elements can be under a byte.
 struct Run {
   int64_t begin = 0;
@@ -43,7 +46,6 @@ class Buffer {
 
   int64_t bits() const { return ElementCount(shape) * BitsOf(type); }
   int64_t bytes() const { return CeilDiv(bits(), 8); }
-  // What it takes of the chip's memory.
   int64_t PaddedBytes() const;
 
   // The author's own variable.

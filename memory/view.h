@@ -68,6 +68,9 @@ struct View {
 // but they need not ascend.
 void ForEachRun(const View& view, absl::FunctionRef<void(Run)> visit);
 
+// The same for bits [part.begin, part.end) of the view, counted in row-major order.
+void ForEachRun(const View& view, Run part, absl::FunctionRef<void(Run)> visit);
+
 // The length in bits of the view's contiguous stretches.
 int64_t RunBits(const View& view);
 

@@ -1,0 +1,35 @@
+#include "memory/buffer.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+
+#include "memory/definedness.h"
+
+namespace pallas_sim {
+
+std::string_view NameOf(MemorySpace space) {
+  constexpr auto kNames = std::to_array<std::string_view>(
+      {"HBM", "VMEM", "VMEM_SHARED", "SMEM", "CMEM", "host memory", "semaphore memory"});
+  return kNames.at(static_cast<size_t>(space));
+}
+
+int64_t PaddedBytes(ElementType type, Shape shape, Tile tile) {
+  const size_t rank = shape.size();
+  if (rank >= 1) shape[rank - 1] = RoundUp(shape[rank - 1], tile.columns);
+  if (rank >= 2) {
+    // An array with few rows gets a lower tile, down to the rows that share a 32-bit word.
+    const int64_t rows = shape[rank - 2];
+    const auto fitting = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(rows)));
+    const int64_t packed = 32 / BitsOf(type);
+    shape[rank - 2] = RoundUp(rows, std::min(tile.rows, std::max(fitting, packed)));
+  }
+  return CeilDiv(ElementCount(shape) * BitsOf(type), 8);
+}
+
+Buffer::Buffer() = default;
+Buffer::~Buffer() = default;
+
+int64_t Buffer::PaddedBytes() const { return pallas_sim::PaddedBytes(type, shape, tile); }
+
+}  // namespace pallas_sim

@@ -1,0 +1,120 @@
+#include "memory/strided_copy.h"
+
+#include <cstring>
+#include <utility>
+
+#include "absl/container/inlined_vector.h"
+
+namespace pallas_sim {
+namespace {
+
+// Nested loops over two arrays at once, in bits.
+class PairedLoops {
+ public:
+  explicit PairedLoops(int64_t piece) : run_(piece) {}
+
+  void AddOuter(int64_t count, int64_t from_stride, int64_t to_stride) {
+    if (count == 1) return;
+    if (loops_.empty() && from_stride == run_ && to_stride == run_) {
+      run_ *= count;
+    } else {
+      loops_.push_back({count, from_stride, to_stride});
+    }
+  }
+
+  bool Copy(const std::byte* from, int64_t from_offset, std::byte* to, int64_t to_offset) {
+    int64_t all = run_ | from_offset | to_offset;
+    for (const Loop& loop : loops_) all |= loop.from_stride | loop.to_stride;
+    if (all % 8 != 0) return false;
+    // The pieces of a packed element make a very short loop, which is better not innermost.
+    if (loops_.size() >= 2 && run_ <= 32 && loops_[0].count < loops_[1].count) {
+      std::swap(loops_[0], loops_[1]);
+    }
+    if (loops_.empty()) loops_.push_back({1, 0, 0});
+    CopyLoop(loops_.size() - 1, from + from_offset / 8, to + to_offset / 8);
+    return true;
+  }
+
+ private:
+  struct Loop {
+    int64_t count;
+    int64_t from_stride;
+    int64_t to_stride;
+  };
+
+  template <typename Move>
+  static void Repeat(const Loop& loop, const std::byte* from, std::byte* to, const Move& move) {
+    const int64_t from_step = loop.from_stride / 8;
+    const int64_t to_step = loop.to_stride / 8;
+    for (int64_t i = 0, count = loop.count; i < count; ++i) {
+      move(from + i * from_step, to + i * to_step);
+    }
+  }
+
+  template <size_t kBytes>
+  static void MoveFixed(const std::byte* from, std::byte* to) {
+    std::memcpy(to, from, kBytes);
+  }
+
+  void CopyLoop(size_t depth, const std::byte* from, std::byte* to) const {
+    const Loop& loop = loops_[depth];
+    if (depth > 0) {
+      Repeat(loop, from, to, [&](const std::byte* f, std::byte* t) { CopyLoop(depth - 1, f, t); });
+    } else if (run_ == 8) {
+      Repeat(loop, from, to, MoveFixed<1>);
+    } else if (run_ == 16) {
+      Repeat(loop, from, to, MoveFixed<2>);
+    } else if (run_ == 32) {
+      Repeat(loop, from, to, MoveFixed<4>);
+    } else {
+      const size_t bytes = run_ / 8;
+      Repeat(loop, from, to, [=](const std::byte* f, std::byte* t) { std::memcpy(t, f, bytes); });
+    }
+  }
+
+  int64_t run_;
+  absl::InlinedVector<Loop, 6> loops_;
+};
+
+PairedLoops LoopsWithStream(const View& view, bool from_view) {
+  int64_t packed = BitsOf(view.type) / view.parts;
+  PairedLoops loops(packed);
+  const auto add = [&](int64_t count, int64_t stride) {
+    loops.AddOuter(count, from_view ? stride : packed, from_view ? packed : stride);
+    packed *= count;
+  };
+  add(view.parts, view.part_stride);
+  for (int d = view.rank(); d-- > 0;) add(view.dims[d].size, view.dims[d].stride);
+  return loops;
+}
+
+}  // namespace
+
+bool GatherStrided(const View& source, std::byte* stream) {
+  return source.base == nullptr &&
+         LoopsWithStream(source, true).Copy(source.buffer->data, source.offset, stream, 0);
+}
+
+bool ScatterStrided(const std::byte* stream, const View& target) {
+  return target.base == nullptr &&
+         LoopsWithStream(target, false).Copy(stream, 0, target.buffer->data, target.offset);
+}
+
+bool CopyStrided(const View& source, const View& target) {
+  if (source.base != nullptr || target.base != nullptr || source.parts != target.parts) {
+    return false;
+  }
+  PairedLoops loops(BitsOf(source.type) / source.parts);
+  int64_t part_count = source.parts;
+  for (int d = source.rank(); d-- > 0;) {
+    // Both ends are packed alike, so whole rows can move before the pieces do.
+    if (source.dims[d].stride > source.part_stride) {
+      loops.AddOuter(std::exchange(part_count, 1), source.part_stride, target.part_stride);
+    }
+    loops.AddOuter(source.dims[d].size, source.dims[d].stride, target.dims[d].stride);
+  }
+  loops.AddOuter(part_count, source.part_stride, target.part_stride);
+  return loops.Copy(source.buffer->data, source.offset, target.buffer->data, target.offset);
+}
+
+}  // namespace pallas_sim

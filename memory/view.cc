@@ -1,0 +1,217 @@
+#include "memory/view.h"
+
+#include <algorithm>
+
+#include "memory/loop_nest.h"
+
+namespace pallas_sim {
+namespace {
+
+using Dims = absl::InlinedVector<View::Dim, 5>;
+
+Dims ContiguousDims(std::span<const int64_t> shape, ElementType type) {
+  Dims dims(shape.size());
+  int64_t stride = BitsOf(type);
+  for (size_t d = shape.size(); d-- > 0;) {
+    dims[d] = {shape[d], stride, shape[d]};
+    stride *= shape[d];
+  }
+  return dims;
+}
+
+// The same elements, in `shape`, addressed through `view` as their base.
+View OnTopOf(const View& view, std::span<const int64_t> shape) {
+  View result{.buffer = view.buffer,
+              .type = view.type,
+              .dims = ContiguousDims(shape, view.type),
+              .base = std::make_shared<const View>(view),
+              .overrun = view.overrun};
+  // Padding has no address, so it cannot be mixed in among the elements.
+  for (int d = 0; d < view.rank() && !result.overrun; ++d) {
+    const View::Dim& dim = view.dims[d];
+    if (dim.size > dim.room) result.overrun = Overrun{nullptr, d, 0, dim.size, dim.room};
+  }
+  return result;
+}
+
+// The strides that give `shape` the same row-major order as `from`, if there are any.
+std::optional<Dims> Restride(const Dims& from, std::span<const int64_t> shape) {
+  Dims to(shape.size());
+  size_t next = from.size();
+  View::Dim rest{1, 0, 1};
+  for (size_t d = shape.size(); d-- > 0;) {
+    const int64_t size = shape[d];
+    while (rest.size % size != 0) {
+      const View::Dim& outer = from[--next];
+      if (outer.size == 1 && outer.room >= 1) continue;
+      if (rest.size == 1) {
+        rest = outer;
+      } else if (outer.stride == rest.size * rest.stride && outer.room >= outer.size &&
+                 rest.room >= rest.size) {
+        rest = {outer.size * rest.size, rest.stride, outer.size * rest.size};
+      } else {
+        return std::nullopt;
+      }
+      if (rest.room < rest.size && rest.size != size) return std::nullopt;
+    }
+    to[d] = {size, rest.stride, rest.size == size ? rest.room : size};
+    rest = {rest.size / size, rest.stride * size, rest.size / size};
+  }
+  const auto in_padding = [](const View::Dim& dim) { return dim.room < dim.size; };
+  if (std::any_of(from.begin(), from.begin() + next, in_padding)) return std::nullopt;
+  return to;
+}
+
+// Whether a slice that ends at `end`, past `extent`, ends just where a tile of the buffer does.
+bool EndsWithLastTile(const View& view, int dim, int64_t extent, int64_t end) {
+  const Tile& tile = view.buffer->tile;
+  int64_t smallest = 2;
+  int64_t largest = 1;
+  if (dim == view.rank() - 1) {
+    smallest = tile.columns;
+    largest = view.buffer->shape.size() == 1 ? tile.columns * tile.rows : tile.columns;
+  } else if (dim == view.rank() - 2) {
+    largest = tile.rows;
+  }
+  for (int64_t size = smallest; size <= largest; size *= 2) {
+    if (RoundUp(extent, size) == end) return true;
+  }
+  return false;
+}
+
+void VisitLoops(const LoopNest& nest, size_t depth, int64_t address,
+                absl::FunctionRef<void(Run)> visit) {
+  if (depth == 0) return visit({address, address + nest.run});
+  const LoopNest::Loop& loop = nest.loops[depth - 1];
+  for (int64_t i = 0; i < loop.count; ++i) {
+    VisitLoops(nest, depth - 1, address + i * loop.stride, visit);
+  }
+}
+
+}  // namespace
+
+View View::Of(Buffer& buffer) {
+  return {
+      .buffer = &buffer, .type = buffer.type, .dims = ContiguousDims(buffer.shape, buffer.type)};
+}
+
+Shape View::shape() const {
+  Shape sizes;
+  for (const Dim& dim : dims) sizes.push_back(dim.size);
+  return sizes;
+}
+
+int64_t View::elements() const {
+  int64_t count = 1;
+  for (const Dim& dim : dims) count *= dim.size;
+  return count;
+}
+
+bool View::ReachesIntoPadding() const {
+  return std::any_of(dims.begin(), dims.end(), [](const Dim& dim) { return dim.size > dim.room; });
+}
+
+void View::Slice(int dim, int64_t start, int64_t size, int64_t step, const Site* site) {
+  Dim& cut = dims[dim];
+  if (size == 0) {
+    cut.size = 0;
+    return;
+  }
+  const int64_t end = start + (size - 1) * step + 1;
+  const bool starts_inside = size > 0 && start >= 0 && start < cut.size;
+  if (!starts_inside || (end > cut.size && !EndsWithLastTile(*this, dim, cut.size, end))) {
+    if (!overrun) overrun = Overrun{site, dim, start, end - start, cut.size};
+    // A wait may still take its size from this view, so the size has to stay of a sane magnitude.
+    constexpr int64_t kLargest = int64_t{1} << 40;
+    cut.size = 1;
+    cut.size = std::clamp<int64_t>(size, 0, kLargest / std::max<int64_t>(elements(), 1));
+    cut.room = cut.size;
+    return;
+  }
+  offset += start * cut.stride;
+  cut.room = std::max<int64_t>(cut.room - start, 0);
+  cut.size = size;
+  if (step != 1 && size > 1) {
+    cut.room = CeilDiv(cut.room, step);
+    cut.stride *= step;
+  }
+}
+
+void View::Clip() {
+  for (Dim& dim : dims) dim.size = std::min(dim.size, dim.room);
+}
+
+View View::Reshaped(std::span<const int64_t> shape) const {
+  View result = *this;
+  if (overrun || elements() == 0) {
+    result.dims = ContiguousDims(shape, type);
+  } else if (std::optional<Dims> restrided = Restride(dims, shape)) {
+    result.dims = *std::move(restrided);
+  } else {
+    return OnTopOf(*this, shape);
+  }
+  return result;
+}
+
+View View::Bitcast(ElementType to, int dim) const {
+  View result = *this;
+  result.type = to;
+  const int from_bits = BitsOf(type);
+  const int to_bits = BitsOf(to);
+  if (to_bits > from_bits) {
+    const int ratio = to_bits / from_bits;
+    const Dim& rows = dims[dim];
+    if (parts > 1 && part_stride * parts != rows.stride) {
+      return OnTopOf(*this, shape()).Bitcast(to, dim);
+    }
+    if (parts == 1) result.part_stride = rows.stride;
+    result.parts = parts * ratio;
+    result.dims[dim] = {rows.size / ratio, rows.stride * ratio, rows.room / ratio};
+  } else if (to_bits < from_bits) {
+    const int ratio = from_bits / to_bits;
+    if (parts > 1 && parts < ratio) return OnTopOf(*this, shape()).Bitcast(to, dim);
+    result.parts = std::max(parts / ratio, 1);
+    const int64_t stride = parts == 1 ? to_bits : part_stride * result.parts;
+    result.dims.insert(result.dims.begin() + dim + 1, Dim{ratio, stride, ratio});
+    Shape merged = shape();
+    merged[dim] *= ratio;
+    return result.Reshaped(merged);
+  }
+  return result;
+}
+
+void ForEachRun(const View& view, absl::FunctionRef<void(Run)> visit) {
+  const LoopNest nest(view);
+  if (nest.run == 0) return;
+  if (view.base == nullptr) return VisitLoops(nest, nest.loops.size(), nest.offset, visit);
+  VisitLoops(nest, nest.loops.size(), nest.offset,
+             [&](Run run) { ForEachRun(*view.base, run, visit); });
+}
+
+void ForEachRun(const View& view, Run part, absl::FunctionRef<void(Run)> visit) {
+  const LoopNest nest(view);
+  while (part.begin < part.end) {
+    const int64_t length = std::min(part.end - part.begin, nest.run - part.begin % nest.run);
+    const int64_t address = nest.AddressOf(part.begin);
+    if (view.base == nullptr) {
+      visit({address, address + length});
+    } else {
+      ForEachRun(*view.base, {address, address + length}, visit);
+    }
+    part.begin += length;
+  }
+}
+
+int64_t RunBits(const View& view) {
+  // On the chip the pieces of a packed element lie side by side.
+  View packed = view;
+  if (view.parts > 1) {
+    packed.parts = 1;
+    for (View::Dim& dim : packed.dims) {
+      if (dim.stride < view.part_stride) dim.stride *= view.parts;
+    }
+  }
+  return LoopNest(packed).run;
+}
+
+}  // namespace pallas_sim
