@@ -1,0 +1,104 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "sim/core.h"
+#include "sim/work.h"
+
+namespace pallas_sim::traces {
+
+// What time on the critical path goes to.
+enum class Activity : uint8_t {
+  kCompute,
+  // The fixed cost of a launch or a grid step.
+  kOverhead,
+  kCopy,
+  kRemoteCopy,
+  kSignal,
+  // Another device was late, or was still in another launch.
+  kOtherDevice,
+  // From the launcher's last move until a halt.
+  kHalted,
+};
+inline constexpr size_t kActivityCount = 7;
+
+// Where the time of one launch went on its slowest device.
+struct Analysis {
+  struct PathEntry {
+    Activity activity = Activity::kCompute;
+    const Site* site = nullptr;
+    std::string what;
+    Cycles cycles = 0;
+    bool operator==(const PathEntry&) const = default;
+  };
+
+  // All waits of one line for one cause, on the core that they held up longest.
+  struct Stall {
+    const Site* site = nullptr;
+    const Site* cause_site = nullptr;
+    std::string cause;
+    CoreId core;
+    Cycles cycles = 0;
+    int64_t count = 0;
+    bool operator==(const Stall&) const = default;
+  };
+
+  // The three add up to the launch's cycles.
+  struct CoreTime {
+    CoreId core;
+    Cycles busy = 0;
+    Cycles stalled = 0;
+    Cycles idle = 0;
+    bool operator==(const CoreTime&) const = default;
+  };
+
+  // Each figure is that of the core with the most.
+  struct Line {
+    const Site* site = nullptr;
+    Cycles busy = 0;
+    Cycles stalled = 0;
+    bool operator==(const Line&) const = default;
+  };
+
+  std::string name;
+  const Site* site = nullptr;
+  int device = 0;
+  Cycles cycles = 0;
+
+  // Summed over the cores of a kind.
+  double matrix_cycles = 0;
+  double useful_matrix_cycles = 0;
+  double vector_cycles = 0;
+  double subcore_vector_cycles = 0;
+  int64_t hbm_bytes = 0;
+
+  // Longest first. Their cycles add up to `cycles`.
+  std::vector<PathEntry> critical_path;
+  // By Unit: how busy it is during the critical path's compute.
+  std::array<double, kUnitCount> busy_on_path = {};
+  // Longest first.
+  std::vector<Stall> stalls;
+  std::vector<CoreTime> cores;
+  std::vector<Line> lines;
+
+  bool operator==(const Analysis&) const = default;
+};
+
+// One launch, on however many devices. Launches that went alike share their analysis.
+struct LaunchSummary {
+  std::shared_ptr<const Analysis> analysis;
+  // When the slowest device began, and when the last one did.
+  Cycles begin = 0;
+  Cycles latest_begin = 0;
+  int devices = 0;
+  bool halted = false;
+  // The most of any device or link.
+  int64_t peak_vmem_bytes = 0;
+  Cycles link_cycles = 0;
+};
+
+}  // namespace pallas_sim::traces

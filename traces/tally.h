@@ -1,0 +1,87 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <string>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "traces/analysis.h"
+#include "traces/path.h"
+
+// What the profiler counts while a launch runs.
+namespace pallas_sim::traces {
+
+// Something that paths count: runs of a block of code, or cycles of waiting for `what`.
+struct Step {
+  Activity activity = Activity::kCompute;
+  std::string what;
+  // The cost of one count.
+  Work work;
+};
+
+// A signal or a transfer that may still end a wait.
+struct Send {
+  uint64_t id = 0;
+  Cycles issued_at = 0;
+  Cycles arrived_at = 0;
+  uint32_t step = 0;
+  Path path;
+};
+
+struct CoreTally {
+  struct Block {
+    uint32_t step = 0;
+    int64_t count = 0;
+    // How many of those the path has had its chance to take.
+    int64_t settled = 0;
+  };
+  struct Waits {
+    Cycles cycles = 0;
+    int64_t count = 0;
+  };
+
+  const Core* core = nullptr;
+  std::vector<Block> blocks;
+  absl::flat_hash_map<const Work*, uint32_t> block_of_work;
+  // By the line of the wait, and the step that ended it.
+  absl::flat_hash_map<std::pair<const Site*, uint32_t>, Waits> waits;
+
+  // The path up to now is `path`, `recent`, and the unsettled runs of the `unsettled` blocks.
+  Path path{0};
+  Path::Entries recent;
+  std::vector<uint32_t> unsettled;
+
+  // In the order of issue.
+  std::deque<Send> sends;
+  // By line, buffer and kind.
+  absl::flat_hash_map<std::tuple<const Site*, const void*, int>, uint32_t> step_of_send;
+};
+
+struct DeviceTally {
+  Launch launch;
+  // The launcher is the first.
+  std::vector<std::unique_ptr<CoreTally>> cores;
+};
+
+// The devices of one launch that run at the same time.
+struct LaunchTally {
+  std::vector<Step> steps;
+  absl::flat_hash_map<const Work*, uint32_t> step_of_work;
+  absl::flat_hash_map<std::tuple<Activity, const Site*, std::string>, uint32_t> step_of_wait;
+
+  std::vector<std::unique_ptr<DeviceTally>> devices;
+  absl::flat_hash_map<const Core*, CoreTally*> cores;
+  int running = 0;
+
+  absl::flat_hash_map<int, int64_t> hbm_bytes_of_device;
+  // By chip, axis and direction.
+  absl::flat_hash_map<std::tuple<int, int, bool>, Cycles> link_cycles;
+};
+
+// For a device that has ended, whose launcher's path is complete.
+Analysis Analyze(const LaunchTally& launch, const DeviceTally& device);
+
+}  // namespace pallas_sim::traces

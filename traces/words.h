@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "dma/transfer.h"
+#include "semaphores/semaphore.h"
+
+namespace pallas_sim::traces {
+
+// Valid UTF-8 that no terminal acts on: control characters and stray bytes become "\x1b".
+std::string Printable(std::string_view text);
+
+// "41%", and "<1%" for a little.
+std::string Percent(double fraction);
+// "1,234,567".
+std::string WithCommas(int64_t number);
+// "13.1 us".
+std::string Duration(double seconds);
+// "1.5 MiB".
+std::string ByteSize(int64_t bytes);
+// "k.py:31".
+std::string Place(const Site* site);
+
+// The end of a transfer that tells it from the others of its line.
+const Buffer* TellingBuffer(const Transfer& transfer);
+
+// What a core can wait for: "the DMA started at k.py:27 (into `rows`)".
+std::string Describe(const Transfer& transfer);
+std::string Describe(const Signal& signal);
+
+}  // namespace pallas_sim::traces
