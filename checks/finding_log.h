@@ -45,7 +45,8 @@ class FindingLog : public Observer {
 
   // A JSON array of the report's `findings`, allowed ones included, in an order that is the same in
   // every run. Beside the report's own keys each has "allowed", "count", "devices", "kernel",
-  // "cycle", "seed", and its whole text as "text" and "colored_text".
+  // "cycle", "seed", and its whole text as "text" and "colored_text". A site also has "column",
+  // "end_line", "end_column" (as in Site) and "label". A deadlock has "blocked": see BlockedCore.
   std::string ToJson() const;
 
  private:

@@ -43,6 +43,17 @@ struct Label {
   std::string text;
 };
 
+// A core that is blocked for ever.
+struct BlockedCore {
+  CoreId core;
+  const Site* site = nullptr;
+  std::string semaphore;
+  int64_t holds = 0;
+  int64_t wants = 0;
+  // The cores that are known to feed the semaphore.
+  std::vector<CoreId> waits_for;
+};
+
 // A finding is a value; checks/ turns it into text. `message` names no device, so that the same
 // finding on many devices folds into one.
 struct Finding {
@@ -53,6 +64,8 @@ struct Finding {
   std::vector<Label> labels;
   std::vector<std::string> notes;
   std::string help;
+  // For a deadlock.
+  std::vector<BlockedCore> blocked;
   // Where it was seen; see SeenOn.
   std::string kernel;
   int device = 0;

@@ -1,0 +1,222 @@
+#include "checks/finding_log.h"
+
+#include <fnmatch.h>
+
+#include <algorithm>
+#include <map>
+#include <nlohmann/json.hpp>
+#include <set>
+#include <tuple>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "checks/text/finding_text.h"
+#include "checks/text/wording.h"
+
+namespace pallas_sim {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+// The occurrences of one kind at the same lines. The earliest stands for all of them.
+struct Fold {
+  Finding first;
+  int64_t count = 0;
+  std::set<int> devices;
+  bool allowed = false;
+  // Breaks ties within a device, whose findings always come in the same order.
+  int64_t sequence = 0;
+
+  void Add(const Finding& finding, int64_t new_sequence) {
+    if (count++ == 0 ||
+        std::tie(finding.time, finding.device) < std::tie(first.time, first.device)) {
+      first = finding;
+      sequence = new_sequence;
+    }
+    devices.insert(finding.device);
+    for (const BlockedCore& blocked : finding.blocked) devices.insert(blocked.core.device);
+  }
+};
+
+using Folds = std::map<std::string, Fold>;
+
+std::string LinesOf(const Site* site) {
+  std::string lines;
+  for (; site != nullptr; site = site->caller) {
+    absl::StrAppend(&lines, site->file, ":", site->line, "\n");
+  }
+  return lines;
+}
+
+// Labels after the second only explain. A finding about a whole kernel is told apart by its words,
+// since one line can launch many kernels.
+std::string FoldKey(const Finding& finding, bool allowed) {
+  std::set<std::string> places;
+  for (size_t i = 0; i < std::min<size_t>(2, finding.labels.size()); ++i) {
+    if (finding.labels[i].site != nullptr) places.insert(LinesOf(finding.labels[i].site));
+  }
+  const bool by_words = places.empty() || finding.kind == FindingKind::kInvalidKernel ||
+                        finding.kind == FindingKind::kNotSimulated ||
+                        finding.kind == FindingKind::kMemoryExceeded;
+  return absl::StrCat(static_cast<int>(finding.kind), " ", static_cast<int>(finding.severity), " ",
+                      allowed, " ", absl::StrJoin(places, "|"), by_words ? finding.message : "");
+}
+
+bool MatchesGlob(const std::string& glob, const std::string& text) {
+  return fnmatch(glob.c_str(), text.c_str(), 0) == 0;
+}
+
+bool MatchesPlace(const AllowRule& rule, const Site& site) {
+  if (rule.line != 0 && rule.line != site.line) return false;
+  return rule.file.empty() || MatchesGlob(rule.file, site.file) ||
+         MatchesGlob("*/" + rule.file, site.file);
+}
+
+bool Allows(const AllowRule& rule, const Finding& finding) {
+  if (rule.kind && *rule.kind != finding.kind) return false;
+  if (!rule.kernel.empty() && !MatchesGlob(rule.kernel, finding.kernel)) return false;
+  if (rule.file.empty() && rule.line == 0) return true;
+  return std::ranges::any_of(LabelsWithCallers(finding),
+                             [&](const Label& label) { return MatchesPlace(rule, *label.site); });
+}
+
+std::vector<const Fold*> InOrder(const Folds& folds) {
+  std::vector<const Fold*> sorted;
+  for (const auto& [key, fold] : folds) sorted.push_back(&fold);
+  std::ranges::sort(sorted, {}, [](const Fold* fold) {
+    return std::tuple(fold->first.time, fold->first.device, fold->sequence);
+  });
+  return sorted;
+}
+
+// "seen 32 times in kernel `matmul` on devices 0-7, first at grid step (0, 0), cycle 1840".
+std::string WhereSeen(const Fold& fold, uint64_t seed) {
+  const Finding& first = fold.first;
+  std::string text = fold.count == 1 ? "seen" : absl::StrCat("seen ", fold.count, " times");
+  if (!first.kernel.empty()) absl::StrAppend(&text, " in kernel ", Printable(Quoted(first.kernel)));
+  absl::StrAppend(&text, " on ", Numbered("device", fold.devices),
+                  fold.count == 1 ? ", at " : ", first at ");
+  if (!first.grid_step.empty()) {
+    absl::StrAppend(&text, "grid step (", absl::StrJoin(first.grid_step, ", "), "), ");
+  }
+  absl::StrAppend(&text, "cycle ", first.time);
+  if (seed != 0) absl::StrAppend(&text, ", with --seed ", seed);
+  return text;
+}
+
+std::string TextOf(const Fold& fold, uint64_t seed, SourceFiles& sources, Color color) {
+  Finding finding = fold.first;
+  finding.notes.push_back(WhereSeen(fold, seed));
+  return FindingText(finding, sources, color);
+}
+
+Json SitesOf(const Finding& finding) {
+  Json sites = Json::array();
+  for (const Label& label : LabelsWithCallers(finding)) {
+    Json& site = sites.emplace_back();
+    site["file"] = label.site->file;
+    site["line"] = label.site->line;
+    site["core"] = ToString(label.core.value_or(CoreId{.device = finding.device}));
+    site["column"] = label.site->column;
+    site["end_line"] = label.site->end_line;
+    site["end_column"] = label.site->end_column;
+    site["label"] = label.text;
+  }
+  return sites;
+}
+
+Json ToJsonObject(const BlockedCore& blocked) {
+  Json json;
+  json["core"] = ToString(blocked.core);
+  json["file"] = blocked.site != nullptr ? blocked.site->file : "";
+  json["line"] = blocked.site != nullptr ? blocked.site->line : 0;
+  json["semaphore"] = blocked.semaphore;
+  json["holds"] = blocked.holds;
+  json["wants"] = blocked.wants;
+  json["waits_for"] = Json::array();
+  for (const CoreId& core : blocked.waits_for) json["waits_for"].push_back(ToString(core));
+  return json;
+}
+
+Json ToJsonObject(const Fold& fold, uint64_t seed, SourceFiles& sources) {
+  const Finding& first = fold.first;
+  Json json;
+  json["kind"] = std::string(NameOf(first.kind));
+  json["severity"] = first.severity == Severity::kError ? "error" : "warning";
+  json["message"] = first.message;
+  json["sites"] = SitesOf(first);
+  json["allowed"] = fold.allowed;
+  json["count"] = fold.count;
+  json["devices"] = fold.devices;
+  json["kernel"] = first.kernel;
+  json["cycle"] = first.time;
+  json["seed"] = seed;
+  for (const BlockedCore& blocked : first.blocked) json["blocked"].push_back(ToJsonObject(blocked));
+  json["text"] = TextOf(fold, seed, sources, Color::kNone);
+  json["colored_text"] = TextOf(fold, seed, sources, Color::kAnsi);
+  return json;
+}
+
+}  // namespace
+
+struct FindingLog::State {
+  FindingPolicy policy;
+  uint64_t seed = 0;
+  int64_t occurrences = 0;
+  Folds all;
+  Folds new_errors;
+
+  void Add(const Finding& finding) {
+    const bool allowed = std::ranges::any_of(
+        policy.allow, [&](const AllowRule& rule) { return Allows(rule, finding); });
+    const std::string key = FoldKey(finding, allowed);
+    Fold& fold = all[key];
+    fold.allowed = allowed;
+    fold.Add(finding, ++occurrences);
+    if (!allowed && finding.severity == Severity::kError) new_errors[key].Add(finding, occurrences);
+  }
+};
+
+FindingLog::FindingLog(FindingPolicy policy, uint64_t seed)
+    : state_(std::make_unique<State>(State{.policy = std::move(policy), .seed = seed})) {}
+
+FindingLog::~FindingLog() = default;
+
+void FindingLog::OnFinding(const Finding& finding) {
+  if (state_->policy.strict && finding.severity == Severity::kWarning) {
+    Finding error = finding;
+    error.severity = Severity::kError;
+    error.notes.emplace_back("this is a warning that --strict makes an error");
+    state_->Add(error);
+  } else {
+    state_->Add(finding);
+  }
+}
+
+void FindingLog::SetPolicy(FindingPolicy policy) { state_->policy = std::move(policy); }
+
+std::string FindingLog::TakeNewErrors() {
+  SourceFiles sources;
+  std::vector<std::string> texts;
+  for (const Fold* fold : InOrder(state_->new_errors)) {
+    texts.push_back(TextOf(*fold, state_->seed, sources, Color::kNone));
+  }
+  state_->new_errors.clear();
+  return absl::StrJoin(texts, "\n");
+}
+
+void FindingLog::Clear() {
+  state_->all.clear();
+  state_->new_errors.clear();
+}
+
+std::string FindingLog::ToJson() const {
+  SourceFiles sources;
+  Json findings = Json::array();
+  for (const Fold* fold : InOrder(state_->all)) {
+    findings.push_back(ToJsonObject(*fold, state_->seed, sources));
+  }
+  return findings.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+}  // namespace pallas_sim
