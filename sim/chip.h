@@ -24,6 +24,44 @@ struct Chip {
     int64_t smem_bytes = 0;
     // What a kernel may use without `vmem_limit_bytes`. Zero where that is not public.
     int64_t default_vmem_limit_bytes = 0;
+
+    int vector_registers = 0;
+    // How many ops of each kind one instruction bundle holds.
+    int vector_alus = 0;
+    int vector_loads = 0;
+    int vector_stores = 0;
+    int scalar_slots = 0;
+    int cross_lane_units = 0;
+    // The ALUs work on 16-bit types without unpacking them.
+    bool packed_arithmetic = false;
+    // For each register, on one unit.
+    double transcendental_cycles = 0;
+    double cross_lane_cycles = 0;
+    Cycles transcendental_latency = 0;
+    Cycles cross_lane_latency = 0;
+    Cycles vector_to_scalar_latency = 0;
+    Cycles smem_latency = 0;
+    // A block takes the p-norm of its units' times, with this p: 1 is no overlap at all.
+    double overlap_exponent = 0;
+    // The share of an op's time that passes before the ops that use its result can keep pace.
+    double dependency_stall = 0;
+    // The share of a value that is too large for the registers which goes through VMEM.
+    double spill_fraction = 0;
+  };
+
+  struct Matrix {
+    // Peak rates, for each chip. Zero where the type has no rate of its own.
+    double bf16_ops_per_second = 0;
+    double int8_ops_per_second = 0;
+    double fp8_ops_per_second = 0;
+    double int4_ops_per_second = 0;
+    // Partial sums stay in the MXU, so the vector ALUs need not add them.
+    bool accumulates = false;
+    Cycles latency = 0;
+    // To load one MXU with a full tile of bf16 weights. It overlaps the use of the tile before.
+    double weight_load_cycles = 0;
+    // What an MXU loses whenever it switches to the next tile.
+    double tile_switch_cycles = 0;
   };
 
   struct SparseCore {
@@ -37,12 +75,52 @@ struct Chip {
     int64_t shared_vmem_bytes = 0;
     // For each subcore. Zero where that is not public, and then it is not checked.
     int64_t smem_bytes = 0;
+
+    // The rest is for each vector subcore.
+    int vector_alus = 0;
+    double stream_bytes_per_cycle = 0;
+    // The least that one row of a gather or a scatter takes.
+    double stream_row_cycles = 0;
+    Cycles stream_latency = 0;
+    // The unit in which streams move data.
+    int64_t granule_bytes = 0;
+  };
+
+  struct Dma {
+    // From the start until data flows: out of HBM, into it, and between memories on the chip.
+    Cycles read_latency = 0;
+    Cycles write_latency = 0;
+    Cycles on_chip_latency = 0;
+    // The share of `hbm_bytes_per_second` that transfers sustain.
+    double hbm_efficiency = 0;
+    double on_chip_bytes_per_cycle = 0;
+    // Each contiguous run counts as a whole number of these.
+    int64_t granule_bytes = 0;
+    // For a semaphore signal to another core of the chip.
+    Cycles signal_latency = 0;
+  };
+
+  struct Interconnect {
+    // 2 or 3.
+    int axes = 0;
+    int pod_chips = 0;
+    // With 2 axes, the longest side, and the only length that wraps around. With 3, the side of the
+    // cubes that larger slices are made of; only those slices wrap around.
+    int wrap_side = 0;
+    // A remote DMA takes the first once, and the second for each hop.
+    Cycles latency = 0;
+    Cycles hop_latency = 0;
+    Cycles signal_hop_latency = 0;
   };
 
   struct Overheads {
     Cycles tensor_core_launch = 0;
     Cycles sparse_core_launch = 0;
     Cycles grid_step = 0;
+    // To go round a loop, or to enter a branch.
+    Cycles branch = 0;
+    // For the scalar unit to start one DMA.
+    Cycles dma_issue = 0;
   };
 
   // "v6e".
@@ -58,7 +136,10 @@ struct Chip {
   // For each link and direction.
   double link_bytes_per_second = 0;
   TensorCore tensor_core;
+  Matrix matrix;
   SparseCore sparse_core;
+  Dma dma;
+  Interconnect interconnect;
   Overheads overheads;
 
   int TensorCoresPerDevice() const { return tensor_core.megacore ? tensor_core.per_chip : 1; }

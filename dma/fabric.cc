@@ -1,0 +1,220 @@
+#include "dma/fabric.h"
+
+#include <algorithm>
+#include <cmath>
+#include <vector>
+
+namespace pallas_sim {
+namespace {
+
+// Something that serves one transfer at a time, in the order in which they were booked. Its time
+// keeps fractions of a cycle, or many small transfers would each be rounded up.
+class Port {
+ public:
+  // Returns when the transfer's turn comes.
+  double Take(double ready_at, double cycles) {
+    const double begin = std::max(ready_at, free_at_);
+    free_at_ = begin + cycles;
+    return begin;
+  }
+
+ private:
+  double free_at_ = 0;
+};
+
+struct StreamEngine {
+  Port port;
+  Cycles last_write_at = 0;
+};
+
+struct DevicePorts {
+  // Each device has its share of the chip's HBM to itself.
+  Port hbm;
+  Port on_chip;
+  // To the other device of the chip.
+  Port sibling;
+  // By SparseCore, then subcore. Empty until the first stream.
+  std::vector<StreamEngine> streams;
+};
+
+constexpr int kLinksPerChip = 6;
+
+Cycles Ceil(double time) { return static_cast<Cycles>(std::ceil(time)); }
+
+bool IsOffChip(const Access& access) {
+  return access.buffer != nullptr &&
+         (access.buffer->space == MemorySpace::kHbm || access.buffer->space == MemorySpace::kHost);
+}
+
+// The chip keeps the rows of one tile together, so a window that is narrower than its array has
+// longer runs there than it has in row-major order.
+int64_t RowsPerRun(const Access& access, int64_t run_bytes) {
+  if (access.view == nullptr || access.view->rank() < 2) return 1;
+  const View& view = *access.view;
+  const int64_t row_bytes = CeilDiv(view.dims.back().size * BitsOf(view.type), 8);
+  if (run_bytes > row_bytes) return 1;
+  return std::clamp<int64_t>(view.dims[view.rank() - 2].size, 1, access.buffer->tile.rows);
+}
+
+// What the transfer moves, once each of its runs is rounded up to whole granules.
+double MovedBytes(const Transfer& transfer, int64_t granule) {
+  int64_t run = transfer.run_bytes > 0 ? transfer.run_bytes : transfer.bytes;
+  const auto bytes = static_cast<double>(transfer.bytes);
+  if (run % granule == 0) return bytes;
+  if (transfer.rows == 0 && run < transfer.bytes) {
+    run *= RowsPerRun(IsOffChip(transfer.write) ? transfer.write : transfer.read, run);
+  }
+  return bytes * static_cast<double>(RoundUp(run, granule)) / static_cast<double>(run);
+}
+
+}  // namespace
+
+struct Fabric::State {
+  // From when data flows until the last of it has.
+  struct Span {
+    double begin = 0;
+    double end = 0;
+  };
+
+  static Span Through(Port& port, double ready_at, double cycles) {
+    const double begin = port.Take(ready_at, cycles);
+    return {begin, begin + cycles};
+  }
+
+  Span ThroughHbm(int device, double ready_at, double bytes) {
+    return Through(devices[device].hbm, ready_at, bytes / hbm_bytes_per_cycle);
+  }
+
+  static TransferTimes TimesOf(Span span) {
+    return {.flows_at = Ceil(span.begin), .read_at = Ceil(span.end), .written_at = Ceil(span.end)};
+  }
+
+  TransferTimes BookLocal(const Transfer& transfer, Cycles start) {
+    const Chip::Dma& dma = chip.dma;
+    const int device = transfer.issuer.device;
+    const double bytes = MovedBytes(transfer, dma.granule_bytes);
+    const bool reads_hbm = IsOffChip(transfer.read);
+    const bool writes_hbm = IsOffChip(transfer.write);
+    if (!reads_hbm && !writes_hbm) {
+      return TimesOf(Through(devices[device].on_chip,
+                             static_cast<double>(start + dma.on_chip_latency),
+                             bytes / dma.on_chip_bytes_per_cycle));
+    }
+    const Cycles latency = reads_hbm ? dma.read_latency : dma.write_latency;
+    return TimesOf(ThroughHbm(device, static_cast<double>(start + latency),
+                              reads_hbm && writes_hbm ? 2 * bytes : bytes));
+  }
+
+  TransferTimes BookStream(const Transfer& transfer, Cycles start) {
+    const Chip::SparseCore& sparse = chip.sparse_core;
+    const CoreId& core = transfer.issuer;
+    std::vector<StreamEngine>& engines = devices[core.device].streams;
+    engines.resize(static_cast<size_t>(sparse.per_device) * sparse.subcores);
+    StreamEngine& engine = engines[core.core * sparse.subcores + core.subcore];
+
+    const double bytes = MovedBytes(transfer, sparse.granule_bytes);
+    const double cycles = std::max(bytes / sparse.stream_bytes_per_cycle,
+                                   static_cast<double>(transfer.rows) * sparse.stream_row_cycles);
+    const bool outward =
+        transfer.kind == TransferKind::kPush || transfer.kind == TransferKind::kScatter;
+    const bool uses_hbm = IsOffChip(transfer.read) || IsOffChip(transfer.write);
+    const Cycles latency = uses_hbm ? sparse.stream_latency : sparse.stream_latency / 4;
+    const auto ready_at = static_cast<double>(start + (outward ? 0 : latency));
+    Span span = Through(engine.port, ready_at, cycles);
+    // HBM is booked from when the stream was ready, so that one subcore's queue delays no other.
+    if (uses_hbm) span.end = std::max(span.end, ThroughHbm(core.device, ready_at, bytes).end);
+
+    TransferTimes times = TimesOf(span);
+    if (outward) {
+      times.written_at = std::max(times.read_at + latency, engine.last_write_at);
+      engine.last_write_at = times.written_at;
+    }
+    return times;
+  }
+
+  // A transfer's head moves on a hop at a time, and one that waits for a link keeps those behind.
+  void BookRoute(const std::vector<Link>& route, Cycles ready_at, Cycles cycles,
+                 TransferTimes& times) {
+    const Cycles hop = chip.interconnect.signal_hop_latency;
+    times.links.reserve(route.size());
+    for (const Link& link : route) {
+      const Cycles begin = std::max(ready_at, LinkFreeAt(link));
+      times.links.push_back({link, begin, 0});
+      ready_at = begin + hop;
+    }
+    Cycles end = times.links.back().begin + cycles;
+    for (auto use = times.links.rbegin(); use != times.links.rend(); ++use, end -= hop) {
+      LinkFreeAt(use->link) = use->end = end;
+    }
+  }
+
+  // It leaves the receiver's HBM alone, which a link hardly loads: so what a device does by itself
+  // never depends on how far the others have got.
+  TransferTimes BookRemote(const Transfer& transfer, Cycles start) {
+    const Chip::Interconnect& links = chip.interconnect;
+    const int device = transfer.issuer.device;
+    const double bytes = MovedBytes(transfer, chip.dma.granule_bytes);
+    Cycles ready_at = start + links.latency / 2;
+    if (IsOffChip(transfer.read)) {
+      ready_at = Ceil(ThroughHbm(device, static_cast<double>(ready_at), bytes).begin);
+    }
+    const std::vector<Link> route = topology.Route(device, transfer.receiver.device);
+    if (route.empty()) {
+      // The two devices of a chip are joined by as much as all of its links together.
+      return TimesOf(Through(devices[device].sibling, static_cast<double>(ready_at),
+                             bytes / (kLinksPerChip * link_bytes_per_cycle)));
+    }
+    TransferTimes times;
+    BookRoute(route, ready_at, std::max<Cycles>(1, Ceil(bytes / link_bytes_per_cycle)), times);
+    times.flows_at = times.links.front().begin;
+    times.read_at = times.links.front().end;
+    const auto hops = static_cast<Cycles>(route.size());
+    times.written_at = std::max(times.links.back().end,
+                                times.read_at + links.latency / 2 + hops * links.hop_latency);
+    return times;
+  }
+
+  Cycles& LinkFreeAt(const Link& link) {
+    return link_free_at[link.from_chip * kLinksPerChip + link.axis * 2 + (link.forward ? 1 : 0)];
+  }
+
+  const Chip& chip;
+  const Topology& topology;
+  double hbm_bytes_per_cycle =
+      chip.hbm_bytes_per_second * chip.dma.hbm_efficiency / chip.DevicesPerChip() / chip.clock_hz;
+  double link_bytes_per_cycle = chip.link_bytes_per_second / chip.clock_hz;
+  std::vector<DevicePorts> devices = std::vector<DevicePorts>(topology.device_count());
+  std::vector<Cycles> link_free_at = std::vector<Cycles>(devices.size() * kLinksPerChip);
+};
+
+Fabric::Fabric(const Chip& chip, const Topology& topology) : state_(new State{chip, topology}) {}
+
+Fabric::~Fabric() = default;
+
+TransferTimes Fabric::Book(const Transfer& transfer, Cycles extra_latency) {
+  const Cycles start = transfer.started_at + extra_latency;
+  switch (transfer.kind) {
+    case TransferKind::kRemote:
+      if (transfer.receiver.device == transfer.issuer.device) break;
+      return state_->BookRemote(transfer, start);
+    case TransferKind::kPush:
+    case TransferKind::kPull:
+    case TransferKind::kGather:
+    case TransferKind::kScatter:
+      if (transfer.issuer.kind == CoreKind::kTensorCore) break;
+      return state_->BookStream(transfer, start);
+    case TransferKind::kDma:
+    case TransferKind::kPipeline:
+      break;
+  }
+  return state_->BookLocal(transfer, start);
+}
+
+Cycles Fabric::SignalLatency(const CoreId& from, const CoreId& to) const {
+  if (from == to) return 0;
+  const Chip& chip = state_->chip;
+  const auto hops = static_cast<Cycles>(state_->topology.Route(from.device, to.device).size());
+  return chip.dma.signal_latency + hops * chip.interconnect.signal_hop_latency;
+}
+
+}  // namespace pallas_sim

@@ -1,0 +1,129 @@
+#include <algorithm>
+#include <cmath>
+
+#include "programs/cost/demand.h"
+
+namespace pallas_sim::cost {
+namespace {
+
+// Full f32 precision splits each operand into three bf16 terms, and keeps six of the products.
+constexpr double kFullPrecisionPasses = 6;
+
+struct Product {
+  int64_t batch = 1;
+  int64_t m = 1;
+  int64_t k = 1;
+  int64_t n = 1;
+  bool transposed_lhs = false;
+};
+
+Product ProductOf(const ir::Op& op) {
+  const ir::Type& lhs = op.Operand(0).type;
+  const ir::Attribute* numbers = op.Find("dimension_numbers");
+  Product product;
+  if (numbers == nullptr || numbers->items.size() < 6) {
+    product.transposed_lhs = op.Flag("transpose_lhs") && lhs.rank() >= 2;
+    product.k = lhs.shape[lhs.rank() - (product.transposed_lhs ? 2 : 1)];
+  } else {
+    // The first list has the left operand's contracted dimensions, and the sixth its batch ones.
+    product.transposed_lhs = true;
+    for (const ir::Attribute& dim : numbers->items[0].items) {
+      product.k *= lhs.shape.at(dim.integer);
+      if (dim.integer == lhs.rank() - 1) product.transposed_lhs = false;
+    }
+    for (const ir::Attribute& dim : numbers->items[5].items) {
+      product.batch *= lhs.shape.at(dim.integer);
+    }
+  }
+  product.m = lhs.elements() / (product.batch * product.k);
+  product.n = op.Operand(1).type.elements() / (product.batch * product.k);
+  return product;
+}
+
+// How many multiply-adds one MXU does in a cycle. The wider operand decides.
+double PeakRate(ElementType lhs, ElementType rhs, const Chip& chip) {
+  const int bits = std::max(BitsOf(lhs), BitsOf(rhs));
+  const Chip::Matrix& matrix = chip.matrix;
+  double ops = 0;
+  if (IsInteger(lhs) && IsInteger(rhs)) {
+    if (bits <= 4) ops = matrix.int4_ops_per_second;
+    if (bits <= 8 && ops == 0) ops = matrix.int8_ops_per_second;
+  } else if (bits <= 8) {
+    ops = matrix.fp8_ops_per_second;
+  }
+  if (ops == 0) ops = matrix.bf16_ops_per_second;
+  return ops / 2 / chip.clock_hz / (chip.tensor_core.per_chip * chip.tensor_core.mxus);
+}
+
+double WeightLoadCycles(ElementType type, const Chip& chip) {
+  return chip.matrix.weight_load_cycles * BitsOf(type) / 16;
+}
+
+bool IsConstant(const ir::Value& value) {
+  return value.definition != nullptr && value.definition->name == "arith.constant";
+}
+
+}  // namespace
+
+// The right operand is cut into tiles of the MXU's size. Each is loaded into an MXU, and then all
+// rows of the left operand stream through it while the next one loads.
+Demand MatmulDemand(const ir::Op& op, const Context& context) {
+  const Chip& chip = context.chip;
+  const ir::Type& lhs = op.Operand(0).type;
+  const ir::Type& rhs = op.Operand(1).type;
+  if (lhs.elements() == 0 || rhs.elements() == 0) return {};
+  const Product product = ProductOf(op);
+  const int64_t side = chip.tensor_core.mxu_side;
+  const double passes =
+      op.Word("precision") == "fp32" && lhs.element == ElementType::kF32 ? kFullPrecisionPasses : 1;
+  const double rate = PeakRate(lhs.element, rhs.element, chip);
+
+  const int64_t k_tiles = CeilDiv(product.k, side);
+  const auto tiles =
+      static_cast<double>(product.batch * k_tiles * CeilDiv(product.n, side)) * passes;
+  // With fewer tiles than MXUs, several MXUs load the same tile and share out the rows.
+  const double copies = std::max(1.0, std::floor(chip.tensor_core.mxus / tiles));
+  const int64_t rows = RoundUp(product.m, chip.tensor_core.sublanes);
+  const double streaming = static_cast<double>(rows * side * side) / rate / copies;
+  // Rows of a tile that lie beyond the operand are not loaded.
+  const double loading = WeightLoadCycles(rhs.element, chip) * static_cast<double>(product.k) /
+                         static_cast<double>(k_tiles * side);
+
+  Demand demand;
+  demand[Unit::kMatrix] =
+      tiles * copies * (std::max(streaming, loading) + chip.matrix.tile_switch_cycles);
+  demand.useful_matrix_slots =
+      static_cast<double>(lhs.elements()) * static_cast<double>(product.n) * passes / rate;
+  demand.latency = static_cast<double>(chip.matrix.latency) + loading;
+
+  const double partial_sums = chip.matrix.accumulates ? 1 : static_cast<double>(k_tiles) * passes;
+  demand[Unit::kVector] = context.layouts.Registers(op.Result().type) *
+                          (partial_sums - (IsConstant(op.Operand(2)) ? 1 : 0));
+  if (passes > 1) {
+    demand[Unit::kVector] += 4 * (context.layouts.Registers(lhs) + context.layouts.Registers(rhs));
+  }
+  // The MXU can load its weights transposed, but not take its rows that way.
+  if (product.transposed_lhs) AddTranspose(lhs, context, demand);
+  return demand;
+}
+
+Demand MxuStepDemand(const ir::Op& op, const Context& context) {
+  const Chip& chip = context.chip;
+  Demand demand;
+  if (op.operands.empty()) {
+    demand.latency = static_cast<double>(chip.matrix.latency);
+    return demand;
+  }
+  const ir::Type& type = op.Operand(0).type;
+  if (op.name == "tpu.matmul_push_rhs") {
+    demand[Unit::kMatrix] = chip.matrix.tile_switch_cycles;
+    demand.latency = WeightLoadCycles(type.element, chip);
+  } else {
+    demand[Unit::kMatrix] = static_cast<double>(type.elements() * chip.tensor_core.mxu_side) /
+                            PeakRate(type.element, type.element, chip);
+    demand.useful_matrix_slots = demand[Unit::kMatrix];
+  }
+  return demand;
+}
+
+}  // namespace pallas_sim::cost
