@@ -1,0 +1,132 @@
+#include "programs/ops/compute/elementwise.h"
+
+#include "programs/ops/compute/verify.h"
+#include "sim/thread_pool.h"
+
+namespace pallas_sim::compute {
+namespace {
+
+using simd::Reading;
+using simd::TiledMap;
+
+// In additions. Less does not repay moving the operands to another core's cache.
+constexpr int64_t kWorkPerTask = 1 << 17;
+
+void Verify(const ir::Op& op, const LaneFunction& function) {
+  RequireValues(op, function.operands.size(), function.result_count);
+  const ir::Type& result = op.Result(function.result_index).type;
+  const auto require_kind = [&](const ir::Type& type, Reading reading) {
+    const bool floats = reading == Reading::kFloat;
+    op.Require(IsFloat(type.element) == floats, floats ? "floats" : "integers");
+  };
+  require_kind(result, function.result);
+  op.Require(!function.gives_mask || result.element == ElementType::kI1, "a result of i1");
+  for (size_t i = 0; i < op.operands.size(); ++i) {
+    const ir::Type& operand = op.Operand(i).type;
+    require_kind(operand, function.operands[i]);
+    op.Require(operand.kind == result.kind && operand.shape == result.shape, "values of one shape");
+    op.Require(function.typing == Typing::kConverting ||
+                   operand == (function.gives_mask ? op.Operand(0).type : result),
+               "values of one type");
+  }
+}
+
+bool IsLane(const Port& port, Reading reading) {
+  return port.element_bytes() == simd::kLaneBytes || reading == Reading::kUnsigned;
+}
+
+std::vector<TiledMap::Port> InputsOf(const LaneFunction& function, std::span<const Port> operands) {
+  std::vector<TiledMap::Port> inputs(operands.size(), {.bytes = 1});
+  for (size_t i = 0; i < operands.size() && !function.bytewise; ++i) {
+    inputs[i] = TiledMap::Input(operands[i].type, function.operands[i]);
+  }
+  return inputs;
+}
+
+TiledMap::Port OutputOf(const LaneFunction& function, const Port& result) {
+  if (function.bytewise || function.gives_mask) return {.bytes = 1};
+  return TiledMap::Output(result.type, function.result);
+}
+
+simd::Kernel WholeElementRule(size_t operands) {
+  using U = uint32_t;
+  if (operands == 1) return simd::Kernel::Map([](U x) { return x != 0 ? ~0U : 0; });
+  if (operands == 2) return simd::Kernel::Map([](U x, U y) { return (x | y) != 0 ? ~0U : 0; });
+  return simd::Kernel::Map([](U x, U y, U z) { return (x | y | z) != 0 ? ~0U : 0; });
+}
+
+TiledMap ShadowMapOf(const LaneFunction& function, std::span<const Port> operands,
+                     const Port& result) {
+  std::vector<TiledMap::Port> inputs;
+  if (function.shadow_rule) {
+    inputs = InputsOf(function, operands);
+    for (size_t i = 0; i < operands.size(); ++i) inputs.push_back(inputs[i]);
+    return {inputs, function.shadow_rule, OutputOf(function, result)};
+  }
+  for (const Port& operand : operands) {
+    inputs.push_back(TiledMap::Input(operand.type, Reading::kUnsigned));
+  }
+  return {inputs, WholeElementRule(operands.size()),
+          TiledMap::Output(result.type, Reading::kUnsigned)};
+}
+
+}  // namespace
+
+Elementwise::Elementwise(const ir::Op& op, OpBuilder& builder, const LaneFunction& function)
+    : operands_(PortsOf(builder, op.operands)),
+      result_(builder, op.Result(function.result_index)),
+      has_shadow_rule_(function.shadow_rule),
+      is_direct_(op.Result(function.result_index).type.is_scalar() &&
+                 (function.result != Reading::kFloat || IsLane(result_, function.result)) &&
+                 std::ranges::equal(operands_, function.operands, IsLane)),
+      count_(result_.elements * (function.bytewise ? result_.element_bytes() : 1)),
+      tasks_(std::min<int64_t>(builder.options().threads,
+                               result_.elements * function.cost / kWorkPerTask)),
+      values_(InputsOf(function, operands_), function.kernel, OutputOf(function, result_)),
+      shadows_(ShadowMapOf(function, operands_, result_)) {}
+
+void Elementwise::operator()(Frame& frame) const {
+  simd::Inputs inputs = {};
+  for (size_t i = 0; i < operands_.size(); ++i) inputs[i] = frame[operands_[i].slot].data;
+  SetValue(frame, result_, [&](std::byte* output) { Apply(values_, inputs, output, frame); });
+  if (OriginOf(frame, operands_) != kDefined) TrackUndefined(frame);
+}
+
+void Elementwise::TrackUndefined(Frame& frame) const {
+  simd::Inputs inputs = {};
+  std::array<HeldBytes, simd::kMaxInputs> shadows;
+  const size_t first_shadow = has_shadow_rule_ ? operands_.size() : 0;
+  for (size_t i = 0; i < operands_.size(); ++i) {
+    const Register& operand = frame[operands_[i].slot];
+    if (operand.origin != kDefined) shadows[i] = ShadowOf(frame, operands_[i]);
+    inputs[i] = operand.data;
+    inputs[first_shadow + i] = shadows[i].data;
+  }
+  SetShadow(frame, result_, OriginOf(frame, operands_),
+            [&](std::byte* shadow) { Apply(shadows_, inputs, shadow, frame); });
+}
+
+void Elementwise::Apply(const TiledMap& map, const simd::Inputs& inputs, std::byte* output,
+                        Frame& frame) const {
+  if (tasks_ <= 1) {
+    map.Run(inputs, output, 0, count_);
+    return;
+  }
+  constexpr int64_t kCacheLine = 64;
+  const int64_t share = RoundUp(CeilDiv(count_, tasks_), kCacheLine);
+  frame.threads().ParallelFor(tasks_, [&](int64_t task) {
+    map.Run(inputs, output, task * share, std::min(count_, (task + 1) * share));
+  });
+}
+
+std::shared_ptr<const Elementwise> PlanElementwise(const ir::Op& op, OpBuilder& builder,
+                                                   const LaneFunction& function) {
+  Verify(op, function);
+  return std::make_shared<const Elementwise>(op, builder, function);
+}
+
+void EmitPlanned(OpBuilder& builder, std::shared_ptr<const Elementwise> plan) {
+  builder.Emit([plan = std::move(plan)](Frame& frame) { (*plan)(frame); });
+}
+
+}  // namespace pallas_sim::compute

@@ -1,0 +1,121 @@
+// Integer arithmetic. Where MLIR leaves a result undefined, it is XLA's.
+
+#include <algorithm>
+#include <array>
+#include <bit>
+
+#include "programs/ops/compute/elementwise.h"
+#include "programs/ops/compute/families.h"
+
+namespace pallas_sim::compute {
+namespace {
+
+using I32 = int32_t;
+using U32 = uint32_t;
+using simd::Kernel;
+
+// A carry can take an undefined bit to any above it.
+U32 SpreadUpward(U32 shadow) { return shadow | (0U - shadow); }
+
+template <auto kFunction>
+void Sum(const ir::Op& op, OpBuilder& builder) {
+  constexpr auto kRule = [](U32, U32, U32 sx, U32 sy) { return SpreadUpward(sx | sy); };
+  EmitElementwise(op, builder, kFunction, {.shadow_rule = Kernel::Map(kRule)});
+}
+
+void Multiply(const ir::Op& op, OpBuilder& builder) {
+  constexpr auto kRule = [](U32 x, U32 y, U32 sx, U32 sy) {
+    return std::min(x | sx, y | sy) == 0 ? 0 : SpreadUpward(sx | sy);
+  };
+  EmitElementwise(op, builder, [](U32 x, U32 y) { return x * y; },
+                  {.shadow_rule = Kernel::Map(kRule)});
+}
+
+// The results are the product's low and high halves.
+template <typename Lane, typename Product>
+void MultiplyExtended(const ir::Op& op, OpBuilder& builder) {
+  const int bits = BitsOf(op.Result().type.element);
+  for (const size_t half : {0, 1}) {
+    const auto multiply = [shift = half * bits](Lane x, Lane y) {
+      return static_cast<U32>(Product{x} * y >> shift);
+    };
+    EmitElementwise(op, builder, multiply, {.result_index = half, .result_count = 2});
+  }
+}
+
+// Division by zero gives all ones, and the one quotient that overflows wraps.
+constexpr auto kSignedQuotient = [](I32 x, I32 y) -> I32 {
+  if (y == 0) return -1;
+  return y == -1 ? static_cast<I32>(0U - x) : x / y;
+};
+
+constexpr auto kSignedRemainder = [](I32 x, I32 y) -> I32 {
+  if (y == 0) return x;
+  return y == -1 ? 0 : x % y;
+};
+
+template <auto kFunction, auto kRule>
+void Bitwise(const ir::Op& op, OpBuilder& builder) {
+  using Byte = uint8_t;
+  EmitElementwise(op, builder, kFunction,
+                  {.kernel = Kernel::Map([](Byte x, Byte y) -> Byte { return kFunction(x, y); }),
+                   .shadow_rule = Kernel::Map([](Byte x, Byte y, Byte sx, Byte sy) -> Byte {
+                     return kRule(x, y, sx, sy);
+                   }),
+                   .bytewise = true});
+}
+
+// A defined 0 decides an AND, and a defined 1 an OR.
+constexpr auto kAndRule = [](U32 x, U32 y, U32 sx, U32 sy) { return (sx & (sy | y)) | (sy & x); };
+constexpr auto kOrRule = [](U32 x, U32 y, U32 sx, U32 sy) { return kAndRule(~x, ~y, sx, sy); };
+constexpr auto kXorRule = [](U32, U32, U32 sx, U32 sy) { return sx | sy; };
+
+template <auto kFunction>
+void Shift(const ir::Op& op, OpBuilder& builder) {
+  constexpr auto kRule = [](U32, U32 amount, U32 sx, U32 amount_shadow) {
+    return static_cast<U32>(kFunction(sx, amount)) | (amount_shadow != 0 ? ~0U : 0);
+  };
+  EmitElementwise(op, builder, kFunction, {.shadow_rule = Kernel::Map(kRule)});
+}
+
+constexpr auto kShiftLeft = [](U32 x, U32 n) { return (x << (n & 31)) & (n < 32 ? ~0U : 0); };
+constexpr auto kShiftRight = [](U32 x, U32 n) { return (x >> (n & 31)) & (n < 32 ? ~0U : 0); };
+constexpr auto kShiftRightSigned = [](I32 x, U32 n) { return x >> std::min(n, 31U); };
+
+void CountLeadingZeros(const ir::Op& op, OpBuilder& builder) {
+  EmitElementwise(op, builder, [bits = BitsOf(op.Result().type.element)](U32 x) -> U32 {
+    return bits - std::bit_width(x);
+  });
+}
+
+constexpr auto kPure = Effect::kPure;
+constexpr auto kOps = std::to_array<OpDefinition>({
+    {"arith.addi", kPure, Sum<[](U32 x, U32 y) { return x + y; }>},
+    {"arith.subi", kPure, Sum<[](U32 x, U32 y) { return x - y; }>},
+    {"arith.muli", kPure, Multiply},
+    {"arith.mulsi_extended", kPure, MultiplyExtended<I32, int64_t>},
+    {"arith.mului_extended", kPure, MultiplyExtended<U32, uint64_t>},
+    {"arith.divsi", kPure, Lanewise<kSignedQuotient>},
+    {"arith.divui", kPure, Lanewise<[](U32 x, U32 y) { return y == 0 ? ~0U : x / y; }>},
+    {"arith.remsi", kPure, Lanewise<kSignedRemainder>},
+    {"arith.remui", kPure, Lanewise<[](U32 x, U32 y) { return y == 0 ? x : x % y; }>},
+    {"arith.minsi", kPure, Lanewise<[](I32 x, I32 y) { return std::min(x, y); }>},
+    {"arith.minui", kPure, Lanewise<[](U32 x, U32 y) { return std::min(x, y); }>},
+    {"arith.maxsi", kPure, Lanewise<[](I32 x, I32 y) { return std::max(x, y); }>},
+    {"arith.maxui", kPure, Lanewise<[](U32 x, U32 y) { return std::max(x, y); }>},
+    {"arith.andi", kPure, Bitwise<[](U32 x, U32 y) { return x & y; }, kAndRule>},
+    {"arith.ori", kPure, Bitwise<[](U32 x, U32 y) { return x | y; }, kOrRule>},
+    {"arith.xori", kPure, Bitwise<[](U32 x, U32 y) { return x ^ y; }, kXorRule>},
+    {"arith.shli", kPure, Shift<kShiftLeft>},
+    {"arith.shrui", kPure, Shift<kShiftRight>},
+    {"arith.shrsi", kPure, Shift<kShiftRightSigned>},
+    {"math.absi", kPure, Lanewise<[](I32 x) -> U32 { return x < 0 ? 0U - x : x; }>},
+    {"math.ctlz", kPure, CountLeadingZeros},
+    {"math.ctpop", kPure, Lanewise<[](U32 x) { return std::popcount(x); }>},
+});
+
+}  // namespace
+
+std::span<const OpDefinition> IntegerOps() { return kOps; }
+
+}  // namespace pallas_sim::compute

@@ -1,0 +1,65 @@
+#include "programs/ops/compute/reduction.h"
+
+#include <array>
+#include <string_view>
+
+namespace pallas_sim::compute {
+namespace {
+
+using enum simd::Combiner;
+using simd::Reading;
+
+struct NamedKind {
+  std::string_view name;
+  ReductionKind kind;
+};
+
+// The TPU's plain `min` and `max` read integers as unsigned.
+constexpr auto kKinds = std::to_array<NamedKind>({
+    {"add", {kAddF, Reading::kFloat}},
+    {"sum", {kAddF, Reading::kFloat}},
+    {"mul", {kMulF, Reading::kFloat}},
+    {"min", {kMinF, Reading::kFloat}},
+    {"minf", {kMinF, Reading::kFloat}},
+    {"minimumf", {kMinF, Reading::kFloat}},
+    {"minnumf", {kMinNumberF, Reading::kFloat}},
+    {"max", {kMaxF, Reading::kFloat}},
+    {"maxf", {kMaxF, Reading::kFloat}},
+    {"maximumf", {kMaxF, Reading::kFloat}},
+    {"maxnumf", {kMaxNumberF, Reading::kFloat}},
+    {"add", {kAddI, Reading::kUnsigned}},
+    {"sum", {kAddI, Reading::kUnsigned}},
+    {"mul", {kMulI, Reading::kUnsigned}},
+    {"min", {kMinUnsigned, Reading::kUnsigned}},
+    {"minui", {kMinUnsigned, Reading::kUnsigned}},
+    {"minsi", {kMinSigned, Reading::kSigned}},
+    {"max", {kMaxUnsigned, Reading::kUnsigned}},
+    {"maxui", {kMaxUnsigned, Reading::kUnsigned}},
+    {"maxsi", {kMaxSigned, Reading::kSigned}},
+    {"and", {kAnd, Reading::kUnsigned}},
+    {"or", {kOr, Reading::kUnsigned}},
+    {"xor", {kXor, Reading::kUnsigned}},
+});
+
+}  // namespace
+
+ReductionKind ReductionKindOf(const ir::Op& op, ElementType type) {
+  for (const auto& [name, kind] : kKinds) {
+    if (name == op.Word("kind") && (kind.reading == Reading::kFloat) == IsFloat(type)) return kind;
+  }
+  op.Invalid("its kind of reduction does not apply to its element type");
+}
+
+UndefinedReach::UndefinedReach(std::span<const int64_t> shape, std::span<const int64_t> dimensions)
+    : reducer_(kOr, shape, dimensions), results_(ElementCount(shape)) {
+  for (const int64_t d : dimensions) results_ /= shape[d];
+}
+
+PooledBlock UndefinedReach::Of(Frame& frame, const std::byte* flags,
+                               const std::byte* initial) const {
+  PooledBlock reached = frame.Scratch(results_ * simd::kLaneBytes);
+  reducer_.Run(flags, initial, reached.data(), frame.Scratch(reducer_.scratch_bytes()).data());
+  return reached;
+}
+
+}  // namespace pallas_sim::compute

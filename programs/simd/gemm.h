@@ -1,0 +1,82 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "memory/element_type.h"
+#include "programs/simd/kernel.h"
+#include "sim/thread_pool.h"
+
+namespace pallas_sim::simd {
+
+// output[b, m, n] = addend[b, m, n] + the sum over k of lhs[b, m, k] * rhs[b, k, n].
+struct GemmSpec {
+  int64_t batches = 1;
+  int64_t rows = 1;
+  int64_t columns = 1;
+  int64_t depth = 1;
+  ElementType lhs = ElementType::kF32;
+  ElementType rhs = ElementType::kF32;
+  // The right operand is rhs[b, n, k].
+  bool rhs_transposed = false;
+  // Operands with more mantissa than bf16 are rounded to it first.
+  bool round_to_bf16 = false;
+  // The addend and the output are i32, not f32. Both operands are then integers.
+  bool integer = false;
+};
+
+// A blocked matrix product. Each output is summed in one order, whatever the number of threads.
+class Gemm {
+ public:
+  explicit Gemm(const GemmSpec& spec);
+
+  const GemmSpec& spec() const { return spec_; }
+  int64_t ScratchBytes(const ThreadPool& threads) const;
+
+  struct Arrays {
+    const std::byte* lhs = nullptr;
+    const std::byte* rhs = nullptr;
+    // Null for zeros. It may be the output itself.
+    const std::byte* addend = nullptr;
+    std::byte* output = nullptr;
+  };
+
+  // `scratch` is aligned to a cache line.
+  void Run(const Arrays& arrays, std::byte* scratch, ThreadPool& threads) const;
+
+ private:
+  struct Range {
+    int64_t size() const { return end - begin; }
+
+    int64_t begin = 0;
+    int64_t end = 0;
+  };
+
+  // Reads part of a row of one operand as lanes.
+  struct Reader {
+    void Read(const std::byte* operand, int64_t first, int64_t count, float* lanes) const;
+
+    int element_bytes = 0;
+    Kernel widening;
+    Kernel rounding;
+  };
+
+  Reader ReaderOf(ElementType type) const;
+  int64_t TaskCount(const ThreadPool& threads) const;
+  void RunTask(const Arrays& arrays, int64_t task, int64_t tasks, float* scratch) const;
+  void MultiplyPart(const Arrays& arrays, Range rows, Range columns, float* scratch) const;
+  void PackPanel(const std::byte* rhs, Range depth, Range columns, float* staging,
+                 float* panel) const;
+
+  GemmSpec spec_;
+  // The products are too wide for f32 to sum exactly, so the lanes hold i32.
+  bool wide_integers_;
+  Reader lhs_;
+  Reader rhs_;
+  int64_t panel_width_;
+  // The floats of one task's scratch, which is a block of the left operand and two panels.
+  int64_t lhs_floats_;
+  int64_t panel_floats_;
+};
+
+}  // namespace pallas_sim::simd

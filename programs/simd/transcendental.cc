@@ -1,0 +1,164 @@
+#include "programs/simd/transcendental.h"
+
+#include <array>
+#include <cmath>
+#include <cstring>
+#include <limits>
+#include <numbers>
+
+#include "programs/simd/targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "programs/simd/transcendental.cc"
+#include "hwy/foreach_target.h"
+// These two come after the one above, which includes this file again for each target.
+#include "hwy/contrib/math/math-inl.h"
+#include "hwy/highway.h"
+
+// Highway's functions hold on limited ranges. These extend them to every input.
+HWY_BEFORE_NAMESPACE();
+namespace pallas_sim::simd::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+using Floats = hn::ScalableTag<float>;
+using Integers = hn::RebindToSigned<Floats>;
+using Vector = hn::Vec<Floats>;
+
+constexpr int64_t kLanes = hn::MaxLanes(Floats());
+constexpr float kInfinity = std::numeric_limits<float>::infinity();
+constexpr float kNaN = std::numeric_limits<float>::quiet_NaN();
+
+HWY_INLINE Vector All(float value) { return hn::Set(Floats(), value); }
+HWY_INLINE Vector KeepNaN(Vector x, Vector y) { return hn::IfThenElse(hn::Eq(x, x), y, x); }
+
+HWY_INLINE Vector Clamp(Vector x, float low, float high) {
+  return hn::Min(hn::Max(x, All(low)), All(high));
+}
+
+template <size_t kTerms>
+HWY_INLINE Vector Polynomial(Vector x, const std::array<float, kTerms>& highest_first) {
+  Vector sum = All(highest_first[0]);
+#pragma GCC unroll 8
+  for (size_t i = 1; i < kTerms; ++i) sum = hn::MulAdd(sum, x, All(highest_first[i]));
+  return sum;
+}
+
+HWY_INLINE Vector PowerOfTwo(hn::Vec<Integers> exponent) {
+  return hn::BitCast(Floats(), hn::ShiftLeft<23>(hn::Add(exponent, hn::Set(Integers(), 127))));
+}
+
+HWY_INLINE Vector Exp(Vector x) { return KeepNaN(x, hn::Exp(Floats(), Clamp(x, -105, 100))); }
+
+// Exact for whole numbers.
+HWY_INLINE Vector Exp2(Vector x) {
+  const Vector clamped = Clamp(x, -160, 160);
+  const auto whole = hn::NearestInt(clamped);
+  const auto half = hn::ShiftRight<1>(whole);
+  const Vector fraction = hn::Sub(clamped, hn::ConvertTo(Floats(), whole));
+  const Vector mantissa = hn::Exp(Floats(), hn::Mul(fraction, All(std::numbers::ln2_v<float>)));
+  return KeepNaN(x, hn::Mul(hn::Mul(mantissa, PowerOfTwo(half)), PowerOfTwo(hn::Sub(whole, half))));
+}
+
+HWY_INLINE Vector Expm1(Vector x) {
+  const Vector near_zero = hn::CopySign(hn::Expm1(Floats(), Clamp(x, -1, 1)), x);
+  return hn::IfThenElse(hn::Lt(hn::Abs(x), All(1)), near_zero, hn::Sub(Exp(x), All(1)));
+}
+
+// `y` is the logarithm of `x` where that is positive and finite.
+HWY_INLINE Vector WithLogLimits(Vector x, Vector y) {
+  y = hn::IfThenElse(hn::Lt(x, All(kInfinity)), y, x);
+  y = hn::IfThenElse(hn::Lt(x, All(0)), All(kNaN), y);
+  return hn::IfThenElse(hn::Eq(x, All(0)), All(-kInfinity), y);
+}
+
+HWY_INLINE Vector Log(Vector x) { return WithLogLimits(x, hn::Log(Floats(), x)); }
+
+// Exact for powers of two.
+HWY_INLINE Vector Log2(Vector x) {
+  const auto bits = hn::BitCast(Integers(), x);
+  const auto root_half = hn::BitCast(Integers(), All(std::numbers::sqrt2_v<float> / 2));
+  const auto exponent = hn::ShiftRight<23>(hn::Sub(bits, root_half));
+  const Vector mantissa = hn::BitCast(Floats(), hn::Sub(bits, hn::ShiftLeft<23>(exponent)));
+  return WithLogLimits(x, hn::MulAdd(hn::Log(Floats(), mantissa), All(std::numbers::log2e_v<float>),
+                                     hn::ConvertTo(Floats(), exponent)));
+}
+
+// The quotient corrects for the rounding of 1 + x.
+HWY_INLINE Vector Log1p(Vector x) {
+  const Vector sum = hn::Add(x, All(1));
+  const Vector corrected = hn::Mul(hn::Log(Floats(), sum), hn::Div(x, hn::Sub(sum, All(1))));
+  return WithLogLimits(sum, hn::IfThenElse(hn::Eq(sum, All(1)), x, corrected));
+}
+
+HWY_INLINE Vector Tanh(Vector x) { return KeepNaN(x, hn::Tanh(Floats(), x)); }
+HWY_INLINE Vector Logistic(Vector x) { return hn::Div(All(1), hn::Add(All(1), Exp(hn::Neg(x)))); }
+
+// Least-squares fits: of erf(x) / x in x^2 below 1, and of log(erfc(x)) in x - 1 from there to 4.
+HWY_INLINE Vector Erf(Vector x) {
+  constexpr std::array kNear = {7.933994e-05F, -8.034982e-04F, 5.191232e-03F, -2.6855405e-02F,
+                                0.11283626F,   -0.3761263F,    1.1283792F};
+  constexpr std::array kFar = {-1.9585426e-05F, 2.7863358e-04F, -1.9913702e-03F, 1.0028539e-02F,
+                               -4.155609e-02F,  -0.8431084F,    -2.6389675F,     -1.8496056F};
+  const Vector size = hn::Min(hn::Abs(x), All(4));
+  const Vector near = hn::Mul(size, Polynomial(hn::Mul(size, size), kNear));
+  const Vector far = hn::Sub(All(1), hn::Exp(Floats(), Polynomial(hn::Sub(size, All(1)), kFar)));
+  return KeepNaN(x, hn::CopySign(hn::IfThenElse(hn::Lt(size, All(1)), near, far), x));
+}
+
+// Takes the C library's answer where Highway's reduction of the angle loses accuracy.
+HWY_NOINLINE Vector WithLargeAngles(Vector x, Vector y, float (*exact)(float)) {
+  const auto small = hn::Lt(hn::Abs(x), All(100));
+  if (hn::AllTrue(Floats(), small)) return y;
+  std::array<float, kLanes> lanes = {};
+  hn::StoreU(x, Floats(), lanes.data());
+  for (float& lane : lanes) lane = exact(lane);
+  return hn::IfThenElse(small, y, hn::LoadU(Floats(), lanes.data()));
+}
+
+HWY_INLINE Vector Sin(Vector x) { return WithLargeAngles(x, hn::Sin(Floats(), x), sinf); }
+HWY_INLINE Vector Cos(Vector x) { return WithLargeAngles(x, hn::Cos(Floats(), x), cosf); }
+
+HWY_INLINE Vector Tan(Vector x) {
+  return WithLargeAngles(x, hn::Div(hn::Sin(Floats(), x), hn::Cos(Floats(), x)), tanf);
+}
+
+template <Vector (*kFunction)(Vector)>
+HWY_NOINLINE void Apply(const std::byte* input, std::byte* output, int64_t count) {
+  const auto* from = reinterpret_cast<const float*>(input);
+  auto* to = reinterpret_cast<float*>(output);
+  const int64_t whole = count / kLanes * kLanes;
+  for (int64_t i = 0; i < whole; i += kLanes) {
+    hn::StoreU(kFunction(hn::LoadU(Floats(), from + i)), Floats(), to + i);
+  }
+  if (whole == count) return;
+  std::array<float, kLanes> rest = {};
+  std::memcpy(rest.data(), from + whole, (count - whole) * sizeof(float));
+  Apply<kFunction>(BytesOf(rest.data()), BytesOf(rest.data()), kLanes);
+  std::memcpy(to + whole, rest.data(), (count - whole) * sizeof(float));
+}
+
+}  // namespace
+
+Kernel::UnaryLoop LoopOf(Transcendental function) {
+  // In the order of the enumeration.
+  constexpr std::array kLoops = {Apply<Exp>,  Apply<Exp2>,  Apply<Expm1>, Apply<Log>,
+                                 Apply<Log2>, Apply<Log1p>, Apply<Tanh>,  Apply<Logistic>,
+                                 Apply<Erf>,  Apply<Sin>,   Apply<Cos>,   Apply<Tan>};
+  return kLoops.at(static_cast<size_t>(function));
+}
+
+}  // namespace pallas_sim::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace pallas_sim::simd {
+
+HWY_EXPORT(LoopOf);
+
+Kernel KernelOf(Transcendental function) {
+  return Kernel::Of(HWY_DYNAMIC_DISPATCH(LoopOf)(function));
+}
+
+}  // namespace pallas_sim::simd
+#endif
