@@ -50,7 +50,8 @@ void Settle(CoreTally& tally) {
     block.settled = block.count;
   }
   tally.unsettled.clear();
-  tally.path.Append(std::exchange(tally.recent, {}));
+  tally.path.Append(tally.recent);
+  tally.recent.clear();
 }
 
 // What the core has done lately did not hold it up: `path` did.

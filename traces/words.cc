@@ -8,23 +8,6 @@
 namespace pallas_sim::traces {
 namespace {
 
-// The length of the character that `text` starts with, or 0 if it is malformed or a control.
-size_t PrintableLength(std::string_view text) {
-  const auto lead = static_cast<uint8_t>(text[0]);
-  if (lead < 0x80) return lead >= 0x20 && lead != 0x7f ? 1 : 0;
-  if (lead < 0xc2 || lead > 0xf4) return 0;
-  const size_t length = 2 + (lead >= 0xe0 ? 1 : 0) + (lead >= 0xf0 ? 1 : 0);
-  if (text.size() < length) return 0;
-  uint32_t code = lead & (0x7fU >> length);
-  for (const char next : text.substr(1, length - 1)) {
-    if ((next & 0xc0) != 0x80) return 0;
-    code = code << 6 | (next & 0x3f);
-  }
-  constexpr uint32_t kLowestOfLength[] = {0, 0, 0xa0, 0x800, 0x10000};
-  const bool is_surrogate = code >= 0xd800 && code < 0xe000;
-  return code >= kLowestOfLength[length] && code <= 0x10ffff && !is_surrogate ? length : 0;
-}
-
 const char* NounOf(TransferKind kind) {
   switch (kind) {
     case TransferKind::kRemote:
@@ -43,17 +26,6 @@ const char* NounOf(TransferKind kind) {
 
 }  // namespace
 
-std::string Printable(std::string_view text) {
-  std::string result;
-  while (!text.empty()) {
-    const size_t length = PrintableLength(text);
-    if (length == 0) absl::StrAppendFormat(&result, "\\x%02x", static_cast<uint8_t>(text[0]));
-    result += text.substr(0, length);
-    text.remove_prefix(std::max<size_t>(length, 1));
-  }
-  return result;
-}
-
 std::string Percent(double fraction) {
   if (fraction > 0 && fraction < 0.005) return "<1%";
   return absl::StrCat(std::lround(100 * fraction), "%");
@@ -62,7 +34,7 @@ std::string Percent(double fraction) {
 std::string WithCommas(int64_t number) {
   std::string text = absl::StrCat(number);
   const size_t sign = number < 0 ? 1 : 0;
-  for (size_t end = text.size(); end > 3 + sign; end -= 3) text.insert(end - 3, ",");
+  for (size_t end = text.size(); end > 3 + sign; end -= 3) text.insert(end - 3, 1, ',');
   return text;
 }
 

@@ -2,15 +2,12 @@
 
 #include <cstdint>
 #include <string>
-#include <string_view>
 
 #include "dma/transfer.h"
 #include "semaphores/semaphore.h"
+#include "sim/printable.h"
 
 namespace pallas_sim::traces {
-
-// Valid UTF-8 that no terminal acts on: control characters and stray bytes become "\x1b".
-std::string Printable(std::string_view text);
 
 // "41%", and "<1%" for a little.
 std::string Percent(double fraction);

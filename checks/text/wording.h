@@ -5,6 +5,8 @@
 #include <string>
 #include <string_view>
 
+#include "sim/printable.h"
+
 namespace pallas_sim {
 
 // "0-3, 7".
@@ -18,12 +20,5 @@ std::string Counted(int64_t count, std::string_view noun);
 
 // The name between backquotes.
 std::string Quoted(std::string_view name);
-
-// Spells out what a terminal would act on: control characters, the marks that reorder text, and
-// bytes that are not UTF-8.
-std::string Printable(std::string_view text);
-
-// How many columns printable text takes, at one for each code point.
-int ColumnsOf(std::string_view text);
 
 }  // namespace pallas_sim
