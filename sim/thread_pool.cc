@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <chrono>
 
+#include "sim/float_mode.h"
+
 namespace pallas_sim {
 namespace {
 
@@ -42,6 +44,7 @@ ThreadPool::~ThreadPool() {
 }
 
 void ThreadPool::ParallelFor(int64_t tasks, absl::FunctionRef<void(int64_t)> task) {
+  const ScopedFlushToZero flush;
   if (threads_ == 1 || tasks <= 1 || busy_.exchange(true, std::memory_order_acquire)) {
     for (int64_t i = 0; i < tasks; ++i) task(i);
     return;
@@ -69,6 +72,7 @@ void ThreadPool::RunUnclaimedTasks() {
 }
 
 void ThreadPool::Work() {
+  const ScopedFlushToZero flush;
   while (true) {
     const uint32_t seen = generation_;
     if (stopping_) return;

@@ -20,7 +20,8 @@ class ThreadPool {
   ~ThreadPool();
 
   // Runs `task` for each of 0 to `tasks - 1`, in any order, and returns when all are done. `task`
-  // must not throw. A caller that finds the pool busy does its work alone.
+  // must not throw, and runs with subnormals flushed. A caller that finds the pool busy does its
+  // work alone.
   void ParallelFor(int64_t tasks, absl::FunctionRef<void(int64_t)> task);
 
   int threads() const { return threads_; }

@@ -7,8 +7,9 @@ namespace pallas_sim {
 std::vector<OpDefinition> ComputeOps() {
   using namespace compute;  // NOLINT(google-build-using-namespace)
   std::vector<OpDefinition> ops;
-  for (const auto family : {ComparisonOps(), ConstantOps(), ConversionOps(), FloatOps(),
-                            IntegerOps(), MatmulOps(), PackingOps(), ReductionOps(), ShapeOps()}) {
+  for (const auto family :
+       {ComparisonOps(), ConstantOps(), ConversionOps(), ConvolutionOps(), FloatOps(), IntegerOps(),
+        MatmulOps(), MxuOps(), PackingOps(), RandomOps(), ReductionOps(), ScanOps(), ShapeOps()}) {
     ops.insert(ops.end(), family.begin(), family.end());
   }
   return ops;

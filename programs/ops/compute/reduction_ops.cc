@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <optional>
+#include <vector>
 
 #include "programs/ops/compute/families.h"
 #include "programs/ops/compute/reduction.h"
@@ -127,9 +127,7 @@ struct MaskSummary {
     if (input.origin == kDefined) return;
     const int64_t decisive = finds_first ? std::min(summary + 1, mask.elements) : mask.elements;
     if (std::count(input.shadow, input.shadow + decisive, std::byte{0}) == decisive) return;
-    SetShadow(frame, result, input.origin, [&](std::byte* shadow) {
-      std::fill_n(shadow, result.elements * simd::kLaneBytes, std::byte{0xFF});
-    });
+    SetWhollyUndefined(frame, result, input.origin);
   }
 
   Port mask;

@@ -64,6 +64,13 @@ void SetUndefinedWhere(Frame& frame, const Port& result, Origin origin, const st
             [&](std::byte* shadow) { mark({flags}, shadow, result.elements); });
 }
 
+void SetWhollyUndefined(Frame& frame, const Port& result, Origin origin) {
+  SetShadow(frame, result, origin, [&](std::byte* shadow) {
+    std::memset(shadow, static_cast<uint8_t>(simd::AllBitsOf(result.type)),
+                result.elements * result.element_bytes());
+  });
+}
+
 HeldBytes ShadowOf(Frame& frame, const Port& port) {
   const Register& value = frame[port.slot];
   if (value.origin != kDefined && !value.is_scalar) return {value.shadow};

@@ -36,6 +36,7 @@ void SetValue(Frame& frame, const Port& result, Fill fill);
 void SetShadow(Frame& frame, const Port& result, Origin origin, Fill fill);
 // Follows SetValue. An element is wholly undefined where its lane of `flags` is not zero.
 void SetUndefinedWhere(Frame& frame, const Port& result, Origin origin, const std::byte* flags);
+void SetWhollyUndefined(Frame& frame, const Port& result, Origin origin);
 
 // Bytes that belong to a register, or that were worked out from one.
 struct HeldBytes {
