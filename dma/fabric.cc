@@ -56,15 +56,24 @@ int64_t RowsPerRun(const Access& access, int64_t run_bytes) {
   return std::clamp<int64_t>(view.dims[view.rank() - 2].size, 1, access.buffer->tile.rows);
 }
 
-// What the transfer moves, once each of its runs is rounded up to whole granules.
+// A TensorCore's tiles move whole, so rows that do not fill the lanes bring their padding along.
+double LanePadding(const Access& access) {
+  if (access.view == nullptr || access.view->rank() < 2) return 1;
+  const int64_t columns = std::max<int64_t>(1, access.view->dims.back().size);
+  return static_cast<double>(RoundUp(columns, access.buffer->tile.columns)) /
+         static_cast<double>(columns);
+}
+
+// What the transfer moves: its padding too, or each of its runs rounded up to whole granules.
 double MovedBytes(const Transfer& transfer, int64_t granule) {
-  int64_t run = transfer.run_bytes > 0 ? transfer.run_bytes : transfer.bytes;
   const auto bytes = static_cast<double>(transfer.bytes);
-  if (run % granule == 0) return bytes;
-  if (transfer.rows == 0 && run < transfer.bytes) {
-    run *= RowsPerRun(IsOffChip(transfer.write) ? transfer.write : transfer.read, run);
-  }
-  return bytes * static_cast<double>(RoundUp(run, granule)) / static_cast<double>(run);
+  const Access& far_end = IsOffChip(transfer.write) ? transfer.write : transfer.read;
+  const double padding = transfer.issuer.kind == CoreKind::kTensorCore ? LanePadding(far_end) : 1;
+  int64_t run = transfer.run_bytes > 0 ? transfer.run_bytes : transfer.bytes;
+  if (run % granule == 0) return bytes * padding;
+  if (transfer.rows == 0 && run < transfer.bytes) run *= RowsPerRun(far_end, run);
+  return bytes *
+         std::max(padding, static_cast<double>(RoundUp(run, granule)) / static_cast<double>(run));
 }
 
 }  // namespace

@@ -1,0 +1,135 @@
+#include "dma/fabric.h"
+
+#include <gmock/gmock.h>
+
+#include <map>
+#include <random>
+
+namespace pallas_sim {
+namespace {
+
+constexpr int64_t kKiB = 1024;
+
+class Slice {
+ public:
+  Slice(const char* name, int devices)
+      : chip_(*LoadChip(name)),
+        topology_(*Topology::Create(chip_, devices, "")),
+        fabric_(chip_, topology_) {
+    vmem_.space = MemorySpace::kVmem;
+  }
+
+  const Chip& chip() const { return chip_; }
+  TransferTimes Book(const Transfer& transfer, Cycles delay = 0) {
+    return fabric_.Book(transfer, delay);
+  }
+
+  Transfer Fetch(int64_t bytes, int device = 0) const {
+    return {.issuer = {.device = device},
+            .receiver = {.device = device},
+            .read = {.buffer = &hbm_},
+            .write = {.buffer = &vmem_},
+            .bytes = bytes,
+            .run_bytes = bytes};
+  }
+
+  Transfer Send(int64_t bytes, int from, int to) const {
+    Transfer transfer = Fetch(bytes, from);
+    transfer.kind = TransferKind::kRemote;
+    transfer.receiver.device = to;
+    transfer.read.buffer = &vmem_;
+    return transfer;
+  }
+
+  Transfer Stream(TransferKind kind, int64_t bytes, int subcore = 0) const {
+    Transfer transfer = Fetch(bytes);
+    transfer.kind = kind;
+    transfer.issuer = transfer.receiver = {.kind = CoreKind::kVectorSubcore, .subcore = subcore};
+    if (kind == TransferKind::kPush) std::swap(transfer.read, transfer.write);
+    return transfer;
+  }
+
+ private:
+  Chip chip_;
+  Topology topology_;
+  Fabric fabric_;
+  Buffer hbm_;
+  Buffer vmem_;
+};
+
+// The figures are those of github.com/ayaka14732/tpu-v4-latency-numbers.
+TEST(Fabric, V4TakesThePublishedTimes) {
+  Slice slice("v4", 4);
+  EXPECT_NEAR(slice.Book(slice.Fetch(256 * kKiB)).written_at, 483.6 + 1.105 * 256, 10);
+  EXPECT_NEAR(slice.Book(slice.Send(64 * kKiB, 0, 1)).written_at, 1941.1 + 24.77 * 64, 10);
+  EXPECT_NEAR(slice.Book(slice.Send(64 * kKiB, 3, 0)).written_at, 2908.6 + 24.77 * 64, 10);
+}
+
+TEST(Fabric, CopiesStartedTogetherShareTheBandwidthAndPayTheLatencyOnce) {
+  Slice halves("v6e", 1);
+  Slice whole("v6e", 1);
+  halves.Book(halves.Fetch(512 * kKiB));
+  EXPECT_EQ(halves.Book(halves.Fetch(512 * kKiB)).written_at,
+            whole.Book(whole.Fetch(1024 * kKiB)).written_at);
+}
+
+TEST(Fabric, ShortRunsCostWholeGranules) {
+  Slice strided("v6e", 1);
+  Slice dense("v6e", 1);
+  Transfer transfer = strided.Fetch(256 * kKiB);
+  transfer.run_bytes = strided.chip().dma.granule_bytes / 4;
+  EXPECT_EQ(strided.Book(transfer).written_at, dense.Book(dense.Fetch(1024 * kKiB)).written_at);
+}
+
+TEST(Fabric, TheTwoDevicesOfAChipDoNotDelayEachOther) {
+  Slice slice("7x", 2);
+  const Cycles first = slice.Book(slice.Fetch(1024 * kKiB, 0)).written_at;
+  EXPECT_EQ(slice.Book(slice.Fetch(1024 * kKiB, 1)).written_at, first);
+}
+
+TEST(Fabric, ATransferThatWaitsForItsSecondLinkKeepsItsFirst) {
+  Slice slice("v4", 4);
+  const TransferTimes in_the_way = slice.Book(slice.Send(1024 * kKiB, 1, 3));
+  EXPECT_EQ(slice.Book(slice.Send(1024 * kKiB, 3, 1)).written_at, in_the_way.written_at);
+  slice.Book(slice.Send(1024 * kKiB, 0, 3));
+  const Cycles one = in_the_way.read_at - in_the_way.flows_at;
+  EXPECT_GT(slice.Book(slice.Send(1024 * kKiB, 0, 1)).written_at, 3 * one);
+}
+
+TEST(Fabric, UsesOfOneLinkNeverOverlap) {
+  Slice slice("v5p", 64);
+  std::mt19937 random(2);
+  std::map<Link, Cycles> free_at;
+  for (Cycles now = 0; now < 100'000; now += 100) {
+    Transfer transfer = slice.Send(1 + random() % (256 * kKiB), random() % 64, random() % 64);
+    transfer.started_at = now;
+    const TransferTimes times = slice.Book(transfer);
+    ASSERT_TRUE(now < times.flows_at && times.flows_at <= times.read_at &&
+                times.read_at <= times.written_at);
+    for (const LinkUse& use : times.links) {
+      ASSERT_TRUE(free_at[use.link] <= use.begin && use.begin < use.end &&
+                  use.end <= times.written_at);
+      free_at[use.link] = use.end;
+    }
+  }
+  EXPECT_EQ(free_at.size(), 64 * 6);
+}
+
+TEST(Fabric, ASubcoresPushesLandInOrderHoweverTheyAreDelayed) {
+  Slice slice("v6e", 1);
+  const Cycles first = slice.Book(slice.Stream(TransferKind::kPush, 64 * kKiB), 5000).written_at;
+  EXPECT_GE(slice.Book(slice.Stream(TransferKind::kPush, 32)).written_at, first);
+  EXPECT_LT(slice.Book(slice.Stream(TransferKind::kPush, 32, 1)).written_at, first);
+}
+
+TEST(Fabric, AGatherOfShortRowsPaysForEachRow) {
+  Slice slice("v6e", 1);
+  Transfer gather = slice.Stream(TransferKind::kGather, 1000 * 4);
+  gather.rows = 1000;
+  gather.run_bytes = 4;
+  const TransferTimes times = slice.Book(gather);
+  EXPECT_GE(times.written_at - times.flows_at, 1000 * slice.chip().sparse_core.stream_row_cycles);
+}
+
+}  // namespace
+}  // namespace pallas_sim
