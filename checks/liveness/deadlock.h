@@ -1,0 +1,13 @@
+#pragma once
+
+#include <span>
+
+#include "semaphores/semaphore.h"
+#include "sim/finding.h"
+
+namespace pallas_sim {
+
+// One finding for all the stalls, with those that are alike folded. See Observer::OnDeadlock.
+Finding DeadlockFinding(std::span<const Stall> stalls, std::span<const int> absent);
+
+}  // namespace pallas_sim

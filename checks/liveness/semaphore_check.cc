@@ -1,0 +1,111 @@
+#include "checks/liveness/semaphore_check.h"
+
+#include "absl/strings/str_cat.h"
+#include "checks/liveness/deadlock.h"
+#include "checks/liveness/semaphore_uses.h"
+#include "checks/text/wording.h"
+#include "dma/transfer.h"
+
+namespace pallas_sim {
+namespace {
+
+using absl::StrCat;
+using Way = SemaphoreUses::Way;
+
+int64_t LeftOn(const Semaphore& semaphore) { return semaphore.issued - semaphore.consumed; }
+
+// `when` ends the headline.
+Finding LeftoverFinding(const Semaphore& semaphore, const char* when, const Site* launch_site) {
+  const auto& known = semaphore.notes.FindOrAdd<SemaphoreUses>();
+  Finding finding{.kind = FindingKind::kSemaphoreNotDrained, .device = semaphore.owner.device};
+  finding.message = StrCat(Quoted(semaphore.Name()), " still holds ",
+                           AmountText(semaphore, LeftOn(semaphore)), " when ", when);
+  bool fed_by_transfers = false;
+  for (const bool waits : {false, true}) {
+    for (const SemaphoreUses::Use& use : known.uses) {
+      if ((use.way == Way::kWait) != waits) continue;
+      fed_by_transfers = fed_by_transfers || use.way == Way::kTransfer;
+      finding.labels.push_back({use.site, use.core->id,
+                                StrCat(waits ? "this takes " : "this adds ",
+                                       AmountText(semaphore, use.total), " in all")});
+    }
+  }
+  if (launch_site != nullptr) {
+    finding.labels.push_back(
+        {launch_site, semaphore.owner, "it must be zero when this kernel ends"});
+  }
+  finding.notes.push_back(StrCat("it belongs to ", ToString(semaphore.owner), ", which is sent ",
+                                 AmountText(semaphore, semaphore.issued), " and waits for ",
+                                 semaphore.consumed));
+  finding.help = fed_by_transfers
+                     ? "wait for the whole of every copy, at each of its ends"
+                     : "wait for the rest before the end, or leave out the last signals";
+  return finding;
+}
+
+class SemaphoreCheck : public Observer {
+ public:
+  explicit SemaphoreCheck(const Events& events) : events_(events) {}
+
+  void OnSignal(const Core& core, const Signal& signal) override {
+    Feed(core, *signal.semaphore, Way::kSignal, signal.arrival.site, signal.arrival.amount);
+  }
+
+  void OnTransfer(const Core& core, const Transfer& transfer) override {
+    if (transfer.on_read != nullptr && transfer.on_read != transfer.on_written) {
+      Feed(core, *transfer.on_read, Way::kTransfer, transfer.site, transfer.read_amount);
+    }
+    Feed(core, *transfer.on_written, Way::kTransfer, transfer.site, transfer.written_amount);
+  }
+
+  void OnWait(const Core& core, const Wait& wait) override {
+    if (IsHidden(wait.semaphore->kind)) return;
+    wait.semaphore->notes.FindOrAdd<SemaphoreUses>().Add(core, Way::kWait, wait.site, wait.amount);
+  }
+
+  void OnFreeSemaphore(const Core& launcher, const Semaphore& semaphore) override {
+    if (launcher.launch != nullptr && !launcher.launch->checks_semaphores) return;
+    auto& known = semaphore.notes.FindOrAdd<SemaphoreUses>();
+    known.must_stay_zero = true;
+    known.freed_by = launcher.launch != nullptr ? launcher.launch->site : nullptr;
+    CheckZero(launcher, semaphore, known);
+  }
+
+  void OnAbandonSemaphore(const Semaphore& semaphore) override {
+    Finding finding = LeftoverFinding(semaphore, "the program ends", nullptr);
+    finding.severity = Severity::kWarning;
+    finding.notes.emplace_back(
+        "it outlives its kernel, so the next one to use it finds that count");
+    events_.Report(finding);
+  }
+
+  void OnDeadlock(std::span<const Stall> stalls, std::span<const int> absent) override {
+    events_.Report(DeadlockFinding(stalls, absent));
+  }
+
+ private:
+  void Feed(const Core& core, const Semaphore& semaphore, Way way, const Site* site,
+            int64_t amount) const {
+    if (IsHidden(semaphore.kind)) return;
+    auto& known = semaphore.notes.FindOrAdd<SemaphoreUses>();
+    known.Add(core, way, site, amount);
+    if (known.must_stay_zero) CheckZero(core, semaphore, known);
+  }
+
+  void CheckZero(const Core& core, const Semaphore& semaphore, const SemaphoreUses& known) const {
+    if (LeftOn(semaphore) == 0) return;
+    Finding finding = LeftoverFinding(semaphore, "its kernel ends", known.freed_by);
+    finding.SeenOn(core).device = semaphore.owner.device;
+    events_.Report(finding);
+  }
+
+  const Events& events_;
+};
+
+}  // namespace
+
+std::unique_ptr<Observer> MakeSemaphoreCheck(const Events& events) {
+  return std::make_unique<SemaphoreCheck>(events);
+}
+
+}  // namespace pallas_sim

@@ -1,0 +1,40 @@
+#include "checks/ordering/ledger.h"
+
+#include <algorithm>
+
+namespace pallas_sim {
+namespace {
+
+struct LedgerNote : Note {
+  static constexpr NoteSlot kSlot = NoteSlot::kOrdering;
+  Shared<Ledger> ledger;
+};
+
+}  // namespace
+
+Ledger& Ledger::Of(const Semaphore& semaphore) {
+  Shared<Ledger>& ledger = semaphore.notes.FindOrAdd<LedgerNote>().ledger;
+  if (ledger == nullptr) ledger = new Ledger(semaphore);
+  return *ledger;
+}
+
+std::string Ledger::Name() const { return Semaphore{.array = array, .position = position}.Name(); }
+
+Shared<Batch> Ledger::JoinBatch(const Site* site) {
+  if (open_batch == nullptr) {
+    open_batch = new Batch;
+    open_batch->ledger = this;
+    open_batch->first_site = site;
+  } else if (open_batch->other_site == nullptr || site != open_batch->first_site) {
+    open_batch->other_site = site;
+  }
+  return open_batch;
+}
+
+bool HaveSameSemaphores(const Batches& a, const Batches& b) {
+  return std::ranges::equal(a, b, [](const Shared<Batch>& x, const Shared<Batch>& y) {
+    return x == y || (x != nullptr && y != nullptr && x->ledger == y->ledger);
+  });
+}
+
+}  // namespace pallas_sim

@@ -1,0 +1,90 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "checks/ordering/clock.h"
+#include "checks/ordering/payers.h"
+#include "semaphores/semaphore.h"
+
+namespace pallas_sim {
+
+struct Batch;
+
+// What the checker knows of one semaphore. It outlives it for as long as a batch refers to it.
+struct Ledger : Shareable<Ledger> {
+  struct LastWait {
+    Stamp stamp;
+    const Site* site = nullptr;
+    int64_t amount = 0;
+    // What had been issued beyond it.
+    int64_t spare = 0;
+  };
+
+  explicit Ledger(const Semaphore& semaphore)
+      : kind(semaphore.kind),
+        id(semaphore.id),
+        array(semaphore.array),
+        position(semaphore.position) {}
+
+  static Ledger& Of(const Semaphore& semaphore);
+
+  std::string Name() const;
+  // It is passed from one kernel to another.
+  bool IsCarried() const { return kind <= SemaphoreKind::kDma && allocated.core < 0; }
+
+  // The batch that a transfer which starts now belongs to.
+  Shared<Batch> JoinBatch(const Site* site);
+
+  SemaphoreKind kind;
+  // Whether the last signal of a core other than the waiter comes after all the earlier ones. None
+  // of them can then pay in another's place.
+  bool in_single_file = true;
+  // The core that waited last, or the owner before anyone has.
+  int waiter = -1;
+  uint64_t id;
+  std::shared_ptr<const Semaphore::Array> array;
+  int64_t position;
+
+  Stamp allocated;
+  Payers payers;
+  // The sum of the negative signals, which count as waits that cannot block.
+  int64_t withdrawn = 0;
+  Stamp last_signal;
+  LastWait last_wait;
+  // In the log of steps.
+  int64_t first_wait_at = -1;
+  // The waiter's last step that finished a batch.
+  int64_t last_finishing_step = 0;
+  // Null while nothing refers to a transfer under way.
+  Batch* open_batch = nullptr;
+};
+
+// The transfers that have started on a semaphore since it was last drained. They finish together,
+// at the wait that takes all that was issued: one spare byte could be the last of any of them.
+struct Batch : Shareable<Batch> {
+  ~Batch() {
+    if (ledger->open_batch == this) ledger->open_batch = nullptr;
+  }
+
+  bool drained() const { return drained_by.core >= 0; }
+  bool IsOverAt(const Clock& clock) const { return drained() && clock.Covers(drained_by); }
+
+  Shared<Ledger> ledger;
+  // Where its first transfer started, and another one, if there is more than one.
+  const Site* first_site = nullptr;
+  const Site* other_site = nullptr;
+  Stamp drained_by;
+  const Site* drain_site = nullptr;
+  // In the log of steps.
+  int64_t drained_at = -1;
+};
+
+// One end of a transfer is over once either batch is. The second may be null.
+using Batches = std::array<Shared<Batch>, 2>;
+
+bool HaveSameSemaphores(const Batches& a, const Batches& b);
+
+}  // namespace pallas_sim

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "checks/ordering/audit.h"
+#include "checks/ordering/clock.h"
+#include "checks/ordering/ledger.h"
+
+namespace pallas_sim {
+
+// Follows the steps of a run, and keeps for each core a clock of what comes before it in every
+// schedule. Where a later signal puts that in doubt, it tells the audit.
+class Ordering {
+ public:
+  explicit Ordering(Audit::Reporters reporters) : audit_(ids_, std::move(reporters)) {}
+
+  // It lasts until a new core is seen.
+  const Clock& ClockOf(const Core& core) { return WritableClockOf(core); }
+  // By Core::index.
+  const std::vector<CoreId>& ids() const { return ids_; }
+  Audit& audit() { return audit_; }
+
+  // Counts whatever the semaphore has been issued since its last step. A signal counts when it is
+  // issued, not when it arrives, so that no verdict depends on the timing model.
+  void OnSignal(const Core& core, const Semaphore& semaphore, const Site* site);
+  void OnWait(const Core& core, const Wait& wait);
+  // A read comes after whatever made up the count that it saw, like a wait that takes nothing.
+  void OnRead(const Core& core, const Semaphore& semaphore);
+
+ private:
+  Clock& WritableClockOf(const Core& core) {
+    if (core.index >= std::ssize(clocks_) || clocks_[core.index].stamp().core < 0) Enrol(core);
+    return clocks_[core.index];
+  }
+  void Enrol(const Core& core);
+  void Pass(const Core& core, const Semaphore& semaphore, int64_t total, Ledger::LastWait wait);
+  void DoubtEarlierWaits(Ledger& ledger, const Clock& signaller, const Site* site);
+  void TakeOver(Ledger& ledger, Clock& waiter, const Site* site);
+
+  std::vector<CoreId> ids_;
+  std::vector<Clock> clocks_;
+  std::vector<int64_t> scratch_;
+  Audit audit_;
+};
+
+}  // namespace pallas_sim

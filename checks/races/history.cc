@@ -1,0 +1,189 @@
+#include "checks/races/history.h"
+
+#include <algorithm>
+
+namespace pallas_sim {
+namespace {
+
+using Bytes = RaceFindings::Bytes;
+
+// A finished record stays for a while, so that the access that relies on it is logged.
+constexpr int64_t kLeastAccessesPerSweep = 32;
+// Past this many finished reads of the same bits, each on other semaphores, a new one drops them.
+constexpr int kMostFinishedReads = 128;
+
+bool CanConflict(AccessKind a, AccessKind b) { return a != b || a == AccessKind::kWrite; }
+
+bool IsStreamWrite(const Toucher& toucher) {
+  return toucher.kind != AccessKind::kRead &&
+         (toucher.transfer == TransferKind::kPush || toucher.transfer == TransferKind::kScatter);
+}
+
+// One subcore's pushes and scatters land in the order in which they started.
+bool LandInOrder(const Toucher& a, const Toucher& b) {
+  return a.core == b.core && IsStreamWrite(a) && IsStreamWrite(b);
+}
+
+// Whether whatever comes after `later` also comes after `earlier`, by their own nature.
+bool EndsNoLater(const Record& earlier, const Record& later) {
+  if (!earlier.by.transfer) return earlier.by.core == later.by.core;
+  return later.by.transfer && HaveSameSemaphores(earlier.batches, later.batches);
+}
+
+}  // namespace
+
+const Shared<Subject>& History::SubjectOf(const Buffer& buffer, const Core& core) {
+  if (subject_ == nullptr) subject_ = new Subject(buffer, core);
+  return subject_;
+}
+
+Touch::Touch(const Context& context, const Core& core, const Access& access, History& history,
+             Record record)
+    : context_(context),
+      core_(core),
+      clock_(context.ordering.ClockOf(core)),
+      access_(access),
+      history_(history),
+      record_(std::move(record)) {
+  ForEachBox(access, [&](const Box& box) { pieces_.push_back({box}); });
+}
+
+void Touch::Check() {
+  if (history_.shadow.size() == 0) return;
+  for (Piece& piece : pieces_) {
+    own_write_repeats_ = false;
+    finished_reads_ = 0;
+    history_.shadow.FilterOverlapping(piece.box,
+                                      [&](Record& earlier) { return Meet(earlier, piece); });
+    for (const Record& write : racing_writes_) {
+      const bool harmless = piece.repeats_bytes && (write.repeats_bytes || own_write_repeats_);
+      Report(write, piece.box, harmless ? Bytes::kSame : Bytes::kDiffer);
+    }
+    racing_writes_.clear();
+  }
+}
+
+bool Touch::Meet(Record& earlier, Piece& piece) {
+  if (!CanConflict(earlier.by.kind, record_.by.kind)) {
+    if (Supersedes(earlier, piece.box)) return true;
+    return earlier.by.core == core_.index && earlier.IsOverAt(clock_) &&
+           ++finished_reads_ > kMostFinishedReads && Covers(piece.box, earlier.box);
+  }
+  if (LandInOrder(earlier.by, record_.by)) return Supersedes(earlier, piece.box);
+  return earlier.IsOverAt(clock_) ? MeetFinished(earlier, piece) : MeetRacing(earlier, piece);
+}
+
+bool Touch::Supersedes(const Record& earlier, const Box& box) const {
+  return earlier.by.kind == record_.by.kind && EndsNoLater(earlier, record_) &&
+         Covers(box, earlier.box);
+}
+
+bool Touch::MeetFinished(Record& earlier, Piece& piece) {
+  Rely(earlier, piece.box);
+  if (record_.by.kind == AccessKind::kRead && earlier.by.kind == AccessKind::kWrite &&
+      earlier.by.core == core_.index && Covers(earlier.box, piece.box)) {
+    piece.repeats_bytes = true;
+    own_write_repeats_ = earlier.repeats_bytes;
+  }
+  return access_.buffer->private_to_owner ||
+         (record_.by.kind == AccessKind::kWrite && Covers(piece.box, earlier.box));
+}
+
+bool Touch::MeetRacing(Record& earlier, Piece& piece) {
+  const bool is_news = earlier.raced_with != record_.by.site || record_.by.site == nullptr;
+  if (record_.by.kind == AccessKind::kRead) {
+    if (is_news) racing_writes_.push_back(earlier);
+    earlier.raced_with = record_.by.site;
+    return false;
+  }
+  const Bytes bytes = CompareWith(earlier);
+  if (is_news) Report(earlier, piece.box, bytes);
+  if (bytes != Bytes::kDiffer) {
+    piece.repeats_bytes = true;
+    return Supersedes(earlier, piece.box);
+  }
+  earlier.raced_with = record_.by.site;
+  return record_.by.kind == AccessKind::kWrite && Covers(piece.box, earlier.box);
+}
+
+// A write that changes nothing is harmless to another write, and to a read of the reader's own
+// bytes. Any other read races whatever the bytes happen to be.
+Bytes Touch::CompareWith(const Record& earlier) {
+  const bool comparable = earlier.by.kind == AccessKind::kWrite ||
+                          (earlier.by.kind == AccessKind::kRead && earlier.repeats_bytes);
+  if (!comparable || record_.by.kind != AccessKind::kWrite) return Bytes::kDiffer;
+  if (access_.changes == nullptr) return Bytes::kUnknown;
+  if (!changes_) changes_ = (*access_.changes)();
+  const auto under_earlier = [&](Run run) { return Overlaps(Box::Of(run), earlier.box); };
+  return std::ranges::any_of(*changes_, under_earlier) ? Bytes::kDiffer : Bytes::kSame;
+}
+
+Conflict Touch::ConflictWith(const Record& earlier, const Box& box) const {
+  return {.subject = history_.SubjectOf(*access_.buffer, core_),
+          .earlier = earlier.by,
+          .later = record_.by,
+          .box = box,
+          .time = core_.now};
+}
+
+void Touch::Rely(Record& earlier, const Box& box) {
+  // A core's first reliance on a record fails whenever a later one does.
+  if (std::exchange(earlier.relied_on_by, core_.index) == core_.index) return;
+  const Batch* batch = earlier.by.transfer ? earlier.FinishedBatchAt(clock_) : nullptr;
+  const Stamp on = batch != nullptr ? batch->drained_by : Stamp{earlier.by.core, earlier.next_step};
+  // No other core feeds a core's hidden semaphores, so no schedule changes what its waits prove.
+  if (on.core == core_.index && (batch == nullptr || IsHidden(batch->ledger->kind))) return;
+  Reliance reliance{ConflictWith(earlier, box), clock_.stamp(), on, earlier.batches};
+  if (reliance.batches[0] != batch) std::swap(reliance.batches[0], reliance.batches[1]);
+  context_.ordering.audit().Rely(std::move(reliance));
+}
+
+void Touch::Report(const Record& earlier, const Box& box, Bytes bytes) {
+  const std::pair key(earlier.by.site, bytes);
+  if (std::ranges::count(reported_, key) > 0) return;
+  reported_.push_back(key);
+  Finding finding = context_.findings.Race(ConflictWith(earlier, box), earlier, bytes);
+  finding.SeenOn(core_);
+  if (earlier.batches[1] == nullptr) return context_.events.Report(finding);
+  context_.ordering.audit().ReportIfReachable(std::move(finding), clock_.stamp(), earlier.batches);
+}
+
+void Touch::Remember() {
+  const Buffer& buffer = *access_.buffer;
+  Shadow& shadow = history_.shadow;
+  if (record_.by.transfer || !RacesOnlyWithTransfers(buffer)) {
+    for (const Piece& piece : pieces_) {
+      record_.box = piece.box;
+      record_.repeats_bytes = piece.repeats_bytes;
+      const Box whole = shadow.Add(record_).box;
+      if (whole.run == piece.box.run && whole.loops == piece.box.loops) continue;
+      // It has grown, and may now cover what an earlier turn of its loop left.
+      shadow.FilterOverlapping(piece.box, [&](const Record& earlier) {
+        const bool is_older = earlier.by.transfer ? earlier.batches != record_.batches
+                                                  : earlier.next_step != record_.next_step;
+        return is_older && Supersedes(earlier, whole);
+      });
+    }
+  }
+  if (!RacesOnlyWithTransfers(buffer)) return;
+  SweepNowAndThen();
+  buffer.watched = !buffer.read_only && shadow.size() > 0;
+}
+
+void Touch::SweepNowAndThen() {
+  if (++history_.accesses_since_sweep < kLeastAccessesPerSweep + history_.kept_by_sweep) return;
+  const auto& ids = context_.ordering.ids();
+  // Whichever core of a device has seen a read finish, the end of the launch comes after it.
+  history_.shadow.FilterAll([&](const Record& record) {
+    return std::ranges::any_of(record.batches, [&](const Shared<Batch>& batch) {
+      return batch != nullptr && batch->drained() &&
+             (batch->IsOverAt(clock_) ||
+              (access_.buffer->read_only &&
+               ids[batch->drained_by.core].device == access_.buffer->owner.device));
+    });
+  });
+  history_.accesses_since_sweep = 0;
+  history_.kept_by_sweep = static_cast<int64_t>(history_.shadow.size());
+}
+
+}  // namespace pallas_sim

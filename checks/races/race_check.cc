@@ -1,0 +1,245 @@
+#include "checks/races/race_check.h"
+
+#include <algorithm>
+
+#include "absl/container/flat_hash_map.h"
+#include "checks/races/history.h"
+
+namespace pallas_sim {
+namespace {
+
+class RaceCheck : public Observer {
+ public:
+  explicit RaceCheck(const Events& events)
+      : events_(events),
+        ordering_({.broken =
+                       [this](const BrokenReliance& broken) {
+                         Report(findings_.InAnotherSchedule(broken));
+                       },
+                   .confirmed = [this](const Finding& finding) { Report(finding); }}),
+        findings_(ordering_.ids()),
+        context_{ordering_, findings_, events} {}
+
+  bool WantsAccesses() const override { return true; }
+
+  void OnLaunchBegin(const Core& launcher, const Launch& launch) override {
+    DeviceOf(launcher.id.device).launch_site = launch.site;
+  }
+  void OnQuiet() override { ordering_.audit().Settle(); }
+  void OnReset(std::span<const int> devices) override {
+    ordering_.audit().Forget();
+    for (const int device : devices) ++DeviceOf(device).resets;
+  }
+
+  void OnAllocate(const Core& launcher, const Buffer& buffer) override {
+    History& history = HistoryOf(buffer);
+    history.allocated = NextStepOf(launcher);
+    history.launch_site = DeviceOf(launcher.id.device).launch_site;
+    history.freed = false;
+    buffer.watched = !RacesOnlyWithTransfers(buffer);
+  }
+
+  void OnAllocateSemaphore(const Core& launcher, const Semaphore& semaphore) override {
+    Ledger::Of(semaphore).allocated = NextStepOf(launcher);
+  }
+
+  void OnFree(const Core& launcher, const Buffer& buffer) override {
+    History& history = HistoryOf(buffer);
+    const Clock& clock = ordering_.ClockOf(launcher);
+    history.freed = true;
+    history.launch_site = DeviceOf(launcher.id.device).launch_site;
+    history.shadow.FilterAll([&](const Record& record) {
+      // A local copy is reported once, for its target.
+      const bool is_local_read =
+          record.by.kind == AccessKind::kRead && record.by.transfer != TransferKind::kRemote;
+      if (record.by.transfer && !is_local_read && !record.IsOverAt(clock)) {
+        ReportInFlight(launcher, buffer, record, /*of_scope=*/false);
+      }
+      return true;
+    });
+  }
+
+  void OnLeaveScope(const Core& core, const Buffer& buffer) override {
+    const Clock& clock = ordering_.ClockOf(core);
+    Shadow& shadow = HistoryOf(buffer).shadow;
+    shadow.FilterAll([&](const Record& record) {
+      if (!record.by.transfer || record.by.core != core.index || record.IsOverAt(clock)) {
+        return buffer.private_to_owner;
+      }
+      ReportInFlight(core, buffer, record, /*of_scope=*/true);
+      return true;
+    });
+    if (buffer.private_to_owner) buffer.watched = false;
+  }
+
+  void OnAccess(const Core& core, const Access& access) override {
+    Touch touch = Begin(core, access, std::nullopt, {});
+    CheckLifetime(core, access, std::nullopt);
+    touch.Check();
+    touch.Remember();
+  }
+
+  void OnSignal(const Core& core, const Signal& signal) override {
+    CheckLifetime(core, *signal.semaphore, signal.arrival.site);
+    ordering_.OnSignal(core, *signal.semaphore, signal.arrival.site);
+  }
+
+  void OnTransfer(const Core& core, const Transfer& transfer) override {
+    const Batches written = {JoinBatch(transfer.on_written, transfer.site)};
+    const bool has_two_ends =
+        transfer.on_read != nullptr && transfer.on_read != transfer.on_written;
+    const Batches read =
+        has_two_ends ? Batches{JoinBatch(transfer.on_read, transfer.site), written[0]} : written;
+    if (CheckLifetime(core, transfer.write, transfer.kind)) {
+      CheckLifetime(core, *transfer.on_written, transfer.site);
+    }
+    std::optional<Touch> source;
+    if (NeedsRecord(transfer.read, read)) {
+      source.emplace(Begin(core, transfer.read, transfer.kind, read)).Check();
+    }
+    std::optional<Touch> offsets;
+    if (transfer.offsets && NeedsRecord(*transfer.offsets, read)) {
+      offsets.emplace(Begin(core, *transfer.offsets, transfer.kind, read)).Check();
+    }
+    Touch target = Begin(core, transfer.write, transfer.kind, written);
+    target.Check();
+    if (source) source->Remember();
+    if (offsets) offsets->Remember();
+    target.Remember();
+    if (const Buffer& buffer = *transfer.write.buffer; HistoryOf(buffer).freed) {
+      OnFreedAlready(core, buffer);
+    }
+    if (has_two_ends) ordering_.OnSignal(core, *transfer.on_read, transfer.site);
+    ordering_.OnSignal(core, *transfer.on_written, transfer.site);
+  }
+
+  void OnWait(const Core& core, const Wait& wait) override { ordering_.OnWait(core, wait); }
+
+  void OnSemaphoreRead(const Core& core, const Semaphore& semaphore) override {
+    ordering_.OnRead(core, semaphore);
+  }
+
+ private:
+  struct Device {
+    const Site* launch_site = nullptr;
+    int resets = 0;
+  };
+
+  static Shared<Batch> JoinBatch(const Semaphore* semaphore, const Site* site) {
+    return Ledger::Of(*semaphore).JoinBatch(site);
+  }
+
+  // A read of what nothing writes matters only if it can outlast the kernel, at the far end of a
+  // remote copy or on a carried semaphore.
+  static bool NeedsRecord(const Access& read, const Batches& batches) {
+    return !read.buffer->read_only || batches[1] != nullptr || batches[0]->ledger->IsCarried();
+  }
+
+  void Report(const Finding& finding) const { events_.Report(finding); }
+
+  Device& DeviceOf(int device) {
+    if (device >= std::ssize(devices_)) devices_.resize(device + 1);
+    return devices_[device];
+  }
+
+  Stamp NextStepOf(const Core& core) {
+    return {core.index, ordering_.ClockOf(core).stamp().step + 1};
+  }
+
+  History& HistoryOf(const Buffer& buffer) {
+    auto& history = buffer.notes.FindOrAdd<History>();
+    const int resets = DeviceOf(buffer.owner.device).resets;
+    if (std::exchange(history.resets, resets) != resets) history.shadow = {};
+    return history;
+  }
+
+  Touch Begin(const Core& core, const Access& access, std::optional<TransferKind> transfer,
+              const Batches& batches) {
+    return {context_, core, access, HistoryOf(*access.buffer),
+            Record{.by = {access.site, core.index, access.kind, transfer},
+                   .next_step = NextStepOf(core).step,
+                   .batches = batches}};
+  }
+
+  // Whether `core` is known to come after an allocation on another device. `describe` is called
+  // only for a report, or for the first reliance on that launch.
+  bool CheckAllocated(const Core& core, Stamp allocated, absl::FunctionRef<Conflict()> describe) {
+    if (allocated.core < 0) return true;
+    const Clock& clock = ordering_.ClockOf(core);
+    if (!clock.Covers(allocated)) {
+      Report(findings_.MissingBarrier(describe()).SeenOn(core));
+      return false;
+    }
+    int64_t& relied_on = entries_relied_on_[{core.index, allocated.core}];
+    if (relied_on < allocated.step) {
+      relied_on = allocated.step;
+      ordering_.audit().Rely({describe(), clock.stamp(), allocated});
+    }
+    return true;
+  }
+
+  bool CheckLifetime(const Core& core, const Access& access, std::optional<TransferKind> transfer) {
+    const Buffer& buffer = *access.buffer;
+    if (buffer.owner.device == core.id.device) return true;
+    History& history = HistoryOf(buffer);
+    return CheckAllocated(core, history.allocated, [&] {
+      Conflict conflict{.subject = history.SubjectOf(buffer, core),
+                        .with_allocation = true,
+                        .earlier = {history.launch_site, history.allocated.core},
+                        .later = {access.site, core.index, access.kind, transfer},
+                        .box = Box::Of({0, buffer.bits()}),
+                        .time = core.now};
+      ForEachBox(access, [&](const Box& box) { conflict.box = box; });
+      return conflict;
+    });
+  }
+
+  void CheckLifetime(const Core& core, const Semaphore& semaphore, const Site* site) {
+    if (semaphore.owner.device == core.id.device) return;
+    const Stamp allocated = Ledger::Of(semaphore).allocated;
+    CheckAllocated(core, allocated, [&] {
+      return Conflict{.subject = new Subject(semaphore, core),
+                      .with_allocation = true,
+                      .earlier = {DeviceOf(semaphore.owner.device).launch_site, allocated.core},
+                      .later = {site, core.index},
+                      .time = core.now};
+    });
+  }
+
+  void OnFreedAlready(const Core& core, const Buffer& buffer) {
+    HistoryOf(buffer).shadow.FilterAll([&](const Record& record) {
+      if (record.by.transfer) ReportInFlight(core, buffer, record, /*of_scope=*/false);
+      return true;
+    });
+  }
+
+  void ReportInFlight(const Core& core, const Buffer& buffer, const Record& record, bool of_scope) {
+    // A copy may outlive its kernel if its semaphore does, and the array is XLA's to keep.
+    const auto is_carried = [](const Shared<Batch>& batch) {
+      return batch != nullptr && batch->ledger->IsCarried();
+    };
+    const bool outlives_kernel = buffer.space == MemorySpace::kHbm && !buffer.scoped;
+    if (outlives_kernel && std::ranges::any_of(record.batches, is_carried)) return;
+    History& history = HistoryOf(buffer);
+    Report(findings_
+               .InFlight(*history.SubjectOf(buffer, core), record,
+                         of_scope ? buffer.site : history.launch_site, of_scope)
+               .SeenOn(core));
+  }
+
+  const Events& events_;
+  Ordering ordering_;
+  RaceFindings findings_;
+  Touch::Context context_;
+  std::vector<Device> devices_;
+  // For a core and another device's launcher: the latest allocation that the first has relied on.
+  absl::flat_hash_map<std::pair<int, int>, int64_t> entries_relied_on_;
+};
+
+}  // namespace
+
+std::unique_ptr<Observer> MakeRaceCheck(const Events& events) {
+  return std::make_unique<RaceCheck>(events);
+}
+
+}  // namespace pallas_sim

@@ -1,0 +1,227 @@
+#include "checks/races/race_findings.h"
+
+#include <array>
+
+#include "absl/strings/str_cat.h"
+#include "checks/races/region_text.h"
+#include "checks/text/wording.h"
+#include "sim/text.h"
+
+namespace pallas_sim {
+namespace {
+
+using absl::StrAppend;
+using absl::StrCat;
+
+struct Verb {
+  const char* present;
+  const char* passive;
+  const char* continuous;
+};
+
+Verb VerbOf(AccessKind kind) {
+  constexpr auto kVerbs = std::to_array<Verb>({{"reads", "read", "reading"},
+                                               {"writes", "written", "writing"},
+                                               {"adds to", "added to", "adding to"}});
+  return kVerbs.at(static_cast<size_t>(kind));
+}
+
+const char* NounOf(TransferKind kind) {
+  constexpr auto kNouns = std::to_array<const char*>(
+      {"DMA", "pipeline copy", "remote DMA", "push stream", "pull stream", "gather", "scatter"});
+  return kNouns.at(static_cast<size_t>(kind));
+}
+
+std::string LineOf(const Site* site) {
+  return site == nullptr ? "an unknown line" : StrCat("line ", site->line);
+}
+
+std::string PlaceOf(const Subject& subject) {
+  return StrCat(ToAbsl(NameOf(subject.space)), " of device ", subject.owner.device);
+}
+
+Finding Begin(FindingKind kind, const Conflict& conflict, const CoreId& core) {
+  return {.kind = kind,
+          .kernel = conflict.subject->kernel,
+          .device = core.device,
+          .time = conflict.time};
+}
+
+void ExplainStream(const Record& transfer, Finding& finding) {
+  if (transfer.by.kind == AccessKind::kRead) {
+    finding.notes.emplace_back("nothing has waited for the stream to read its source");
+    finding.help = "call `wait_read()` or `wait()` on the copy first";
+  } else if (transfer.by.transfer == TransferKind::kScatter) {
+    finding.notes.emplace_back(
+        "a scatter's wait says only that its source was read, not that the data has arrived");
+    finding.help = "fence it first, with `wait_write()` on a later push stream";
+  } else if (transfer.by.transfer == TransferKind::kPush) {
+    finding.notes.emplace_back(
+        "no fence has followed the push; `wait_read()` says only that its source was read");
+    finding.help = "call `wait_write()` or `wait()` on the copy first, and before any signal";
+  } else {
+    finding.notes.emplace_back("nothing has waited for the stream since it started");
+    finding.help = "wait for the copy first";
+  }
+}
+
+void ExplainShortWait(const Record& transfer, const Batch& batch, Finding& finding) {
+  const Ledger& ledger = *batch.ledger;
+  const Ledger::LastWait& wait = ledger.last_wait;
+  const auto amount = [&](int64_t count) {
+    return ledger.kind == SemaphoreKind::kDma ? Counted(count, "byte") : StrCat(count);
+  };
+  std::string note = StrCat("the wait takes ", amount(wait.amount), " from ", Quoted(ledger.Name()),
+                            ", but ", wait.amount + wait.spare, " are on their way");
+  if (batch.other_site == nullptr) {
+    finding.help = "wait for the whole size of the copy, on a semaphore that nothing else feeds";
+  } else {
+    const Site* rival = batch.first_site == transfer.by.site ? batch.other_site : batch.first_site;
+    StrAppend(&note, ";\n", rival == transfer.by.site ? "another copy" : "the copy", " started at ",
+              LineOf(rival), " can supply them instead");
+    finding.help = "give each copy its own semaphore, or wait for all of them first";
+  }
+  finding.notes.push_back(std::move(note));
+}
+
+}  // namespace
+
+Label RaceFindings::LabelOf(const Subject& subject, const Toucher& toucher, const Box* box) const {
+  const CoreId& core = cores_[toucher.core];
+  const bool is_remote = core.device != subject.owner.device;
+  const std::string who = is_remote ? ToString(core) : NameOnDevice(core);
+  const std::string region = box != nullptr ? RegionText(subject, *box) : subject.name;
+  const char* verb = VerbOf(toucher.kind).present;
+  if (!toucher.transfer) return {toucher.site, core, StrCat(who, " ", verb, " ", region)};
+  return {toucher.site, core,
+          StrCat("the ", NounOf(*toucher.transfer), " ", verb, " ", region, " (", PlaceOf(subject),
+                 "), started by ", who)};
+}
+
+Finding RaceFindings::BareRace(const Conflict& conflict, const Box* earlier_box) const {
+  const auto& [subject, with_allocation, earlier, later, box, time] = conflict;
+  Finding finding = Begin(FindingKind::kRace, conflict, cores_[later.core]);
+  const std::string other =
+      earlier.transfer ? StrCat("a ", NounOf(*earlier.transfer)) : "another core";
+  finding.message = StrCat(Quoted(subject->name), " is ", VerbOf(later.kind).passive, " while ",
+                           other, " may still be ", VerbOf(earlier.kind).continuous, " it");
+  finding.labels = {LabelOf(*subject, later, &box), LabelOf(*subject, earlier, earlier_box)};
+  return finding;
+}
+
+void RaceFindings::ExplainUnfinished(const Record& transfer, Finding& finding) const {
+  const Batch& batch = *transfer.batches[0];
+  const Ledger& ledger = *batch.ledger;
+  const Ledger::LastWait& wait = ledger.last_wait;
+  const char* noun = NounOf(*transfer.by.transfer);
+  if (batch.drained()) {
+    const CoreId& waiter = cores_[batch.drained_by.core];
+    finding.labels.push_back(
+        {batch.drain_site, waiter, StrCat("only ", ToString(waiter), " waits for it, here")});
+    finding.notes.push_back(
+        StrCat("no chain of signals and waits puts that wait for the ", noun, " first"));
+    finding.help = "signal after that wait, and wait for the signal before going on";
+  } else if (ledger.kind == SemaphoreKind::kStream) {
+    ExplainStream(transfer, finding);
+  } else if (wait.spare > 0 && wait.site != nullptr &&
+             (wait.stamp.core != transfer.by.core || wait.stamp.step > transfer.next_step)) {
+    finding.labels.push_back({wait.site, cores_[wait.stamp.core],
+                              StrCat("this wait does not prove that the ", noun, " has finished")});
+    ExplainShortWait(transfer, batch, finding);
+  } else {
+    finding.notes.push_back(
+        StrCat("nothing has waited on ", Quoted(ledger.Name()), " since the ", noun, " started"));
+    finding.help = "wait for the copy first";
+  }
+}
+
+Finding RaceFindings::Race(const Conflict& conflict, const Record& earlier, Bytes bytes) const {
+  Finding finding = BareRace(conflict, &earlier.box);
+  if (earlier.by.transfer) {
+    ExplainUnfinished(earlier, finding);
+  } else {
+    finding.notes.emplace_back("no chain of signals and waits puts one of them before the other");
+    finding.help = "signal after the first access, and wait for the signal before the second";
+  }
+  if (earlier.by.transfer && earlier.by.core != conflict.later.core &&
+      !earlier.batches[0]->drained() && !IsHidden(earlier.batches[0]->ledger->kind) &&
+      finding.labels.size() == 2) {
+    StrAppend(&finding.help, "; if another core waits for it, that core must signal afterwards");
+  }
+  if (bytes == Bytes::kDiffer) return finding;
+  finding.severity = Severity::kWarning;
+  finding.notes.emplace_back(
+      bytes == Bytes::kSame
+          ? "the bytes written were the same in this run, so their order changed nothing"
+          : "a timing-only run cannot tell whether the bytes written differ");
+  return finding;
+}
+
+Finding RaceFindings::MissingBarrier(const Conflict& conflict) const {
+  const Subject& subject = *conflict.subject;
+  const CoreId& core = cores_[conflict.later.core];
+  const bool is_semaphore = subject.space == MemorySpace::kSemaphore;
+  Finding finding = Begin(FindingKind::kMissingBarrier, conflict, core);
+  finding.message = StrCat(Quoted(subject.name), " is ",
+                           is_semaphore ? "signalled" : VerbOf(conflict.later.kind).passive,
+                           " on a device that may not have entered the kernel yet");
+  finding.labels = {
+      is_semaphore ? Label{conflict.later.site, core,
+                           StrCat(ToString(core), " signals ", subject.name, " on device ",
+                                  subject.owner.device)}
+                   : LabelOf(subject, conflict.later, &conflict.box),
+      {conflict.earlier.site, cores_[conflict.earlier.core],
+       StrCat("it exists only once device ", subject.owner.device, " has entered this kernel")}};
+  finding.notes.emplace_back("until then its memory may belong to the kernel before");
+  finding.help =
+      "have the target signal this device's `pltpu.get_barrier_semaphore()`, and wait for that "
+      "first";
+  return finding;
+}
+
+Finding RaceFindings::InAnotherSchedule(const BrokenReliance& broken) const {
+  const Conflict& conflict = broken.reliance.conflict;
+  const Doubt& doubt = broken.doubt;
+  Finding finding =
+      conflict.with_allocation ? MissingBarrier(conflict) : BareRace(conflict, nullptr);
+  const std::string name = Quoted(doubt.semaphore->Name());
+  finding.labels.push_back({doubt.wait_site, cores_[doubt.waiter],
+                            StrCat("this wait on ", name, " cannot tell who paid for it")});
+  finding.labels.push_back(
+      {doubt.step_site, cores_[doubt.stepper],
+       StrCat(ToString(cores_[doubt.stepper]),
+              doubt.step_is_wait ? " need not have got here first" : " can pay for it from here")});
+  const std::string held = ToString(cores_[broken.reliance.on.core]);
+  finding.notes.push_back(StrCat(
+      "this run had them in order, but they are not when ", held, " is slow",
+      broken.held_at != nullptr ? StrCat(" to get past ", LineOf(broken.held_at)) : std::string()));
+  finding.help = conflict.with_allocation
+                     ? "follow the barrier with a second one, so that no device gets a launch ahead"
+                     : "give each signaller, or each of two rounds in turn, a semaphore of its own";
+  return finding;
+}
+
+Finding RaceFindings::InFlight(const Subject& buffer, const Record& transfer, const Site* end,
+                               bool of_scope) const {
+  const char* noun = NounOf(*transfer.by.transfer);
+  Finding finding{.kind = FindingKind::kDmaInFlight};
+  finding.message =
+      StrCat("a ", noun, " may still be ", VerbOf(transfer.by.kind).continuous, " ",
+             Quoted(buffer.name), " when its ", of_scope ? "scope" : "kernel", " ends");
+  finding.labels = {
+      LabelOf(buffer, transfer.by, &transfer.box),
+      {end, buffer.owner,
+       of_scope ? "its memory is reused after this scope"
+                : StrCat("device ", buffer.owner.device, " can leave this kernel first")}};
+  ExplainUnfinished(transfer, finding);
+  if (finding.labels.size() == 2) {
+    finding.help = transfer.by.transfer != TransferKind::kRemote
+                       ? "wait for the copy before the end"
+                   : transfer.by.kind == AccessKind::kRead
+                       ? "call `wait_send()` on the copy before the end"
+                       : "call `wait_recv()` on the receiving device before the end";
+  }
+  return finding;
+}
+
+}  // namespace pallas_sim

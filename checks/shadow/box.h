@@ -1,0 +1,52 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+
+#include "absl/functional/function_ref.h"
+#include "memory/access.h"
+
+namespace pallas_sim {
+
+// Some bits of a buffer: one run, repeated by up to three nested loops. It knows nothing of the
+// buffer's shape, so a slice of a reshape or of a bitcast is a box like any other.
+struct Box {
+  struct Loop {
+    int64_t count = 0;
+    int64_t stride = 0;
+
+    bool operator==(const Loop&) const = default;
+  };
+  static constexpr int kMostLoops = 3;
+
+  static Box Of(Run run) { return {.offset = run.begin, .run = run.end - run.begin}; }
+
+  // From the first bit to past the last one, of the innermost `levels` loops.
+  int64_t Extent(int levels) const {
+    int64_t extent = run;
+    for (int i = 0; i < levels; ++i) extent += (loops[i].count - 1) * loops[i].stride;
+    return extent;
+  }
+  int64_t end() const { return offset + Extent(depth); }
+
+  int64_t offset = 0;
+  int64_t run = 0;
+  int depth = 0;
+  // By ascending stride. Those from `depth` on are zero.
+  std::array<Loop, kMostLoops> loops{};
+};
+
+// Exact.
+bool Overlaps(const Box& a, const Box& b);
+
+// Whether every bit of `inner` is in `outer`. It may say no for boxes whose loops interleave.
+bool Covers(const Box& outer, const Box& inner);
+
+// The union, if the two lie side by side and make a box.
+std::optional<Box> Joined(const Box& a, const Box& b);
+
+// Visits boxes that make up exactly the bits of the access.
+void ForEachBox(const Access& access, absl::FunctionRef<void(const Box&)> visit);
+
+}  // namespace pallas_sim
