@@ -1,0 +1,240 @@
+// pallas_sim._engine: the session and its options, as Python sees them. _engine.pyi has the types.
+
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/array.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/shared_ptr.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
+#include <stdexcept>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "extension/bridge.h"
+#include "extension/ffi_handler.h"
+#include "extension/sigint.h"
+
+namespace pallas_sim {
+namespace {
+
+namespace nb = nanobind;
+
+// A launch may hold the session for long, and XLA's threads may need the interpreter meanwhile.
+using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
+
+// Python sees a ValueError.
+void Check(const absl::Status& status) {
+  if (!status.ok()) throw std::invalid_argument(std::string(status.message()));
+}
+
+template <typename T>
+T Unwrap(absl::StatusOr<T> value) {
+  Check(value.status());
+  return *std::move(value);
+}
+
+std::vector<std::string_view> FindingKindNames() {
+  std::vector<std::string_view> names;
+  for (int kind = 0; kind <= static_cast<int>(FindingKind::kInterrupted); ++kind) {
+    names.push_back(NameOf(static_cast<FindingKind>(kind)));
+  }
+  return names;
+}
+
+void BindChip(nb::module_& module) {
+  nb::class_<Chip::TensorCore>(module, "TensorCore")
+      .def_ro("per_chip", &Chip::TensorCore::per_chip)
+      .def_ro("sublanes", &Chip::TensorCore::sublanes)
+      .def_ro("lanes", &Chip::TensorCore::lanes)
+      .def_ro("mxus", &Chip::TensorCore::mxus)
+      .def_ro("mxu_side", &Chip::TensorCore::mxu_side)
+      .def_ro("vmem_bytes", &Chip::TensorCore::vmem_bytes)
+      .def_ro("smem_bytes", &Chip::TensorCore::smem_bytes);
+  nb::class_<Chip::SparseCore>(module, "SparseCore")
+      .def_ro("per_device", &Chip::SparseCore::per_device)
+      .def_ro("subcores", &Chip::SparseCore::subcores)
+      .def_ro("lanes", &Chip::SparseCore::lanes)
+      .def_ro("vmem_bytes", &Chip::SparseCore::vmem_bytes);
+  nb::class_<Chip>(module, "Chip")
+      .def_ro("name", &Chip::name)
+      .def_ro("device_kind", &Chip::device_kind)
+      .def_ro("generation", &Chip::generation)
+      .def_ro("clock_hz", &Chip::clock_hz)
+      .def_ro("hbm_bytes", &Chip::hbm_bytes)
+      .def_ro("cmem_bytes", &Chip::cmem_bytes)
+      .def_ro("hbm_bytes_per_second", &Chip::hbm_bytes_per_second)
+      .def_ro("tensor_core", &Chip::tensor_core)
+      .def_ro("sparse_core", &Chip::sparse_core)
+      .def_prop_ro("tensor_cores_per_device", &Chip::TensorCoresPerDevice)
+      .def_prop_ro("devices_per_chip", &Chip::DevicesPerChip);
+  module.def("chip_names", &BuiltInChipNames);
+  module.def("load_chip", [](std::string_view name) { return Unwrap(LoadChip(name)); });
+}
+
+void BindPolicy(nb::module_& module) {
+  module.def("finding_kinds", &FindingKindNames);
+  nb::class_<AllowRule>(module, "AllowRule")
+      .def("__init__", [](AllowRule* rule, std::string_view kind, std::string file, int line,
+                          std::string kernel) {
+        new (rule) AllowRule{FindingKindNamed(kind), std::move(file), line, std::move(kernel)};
+      });
+  nb::class_<FindingPolicy>(module, "FindingPolicy").def(nb::init<bool, std::vector<AllowRule>>());
+}
+
+void BindOptions(nb::module_& module) {
+  nb::enum_<MatmulPrecision>(module, "MatmulPrecision")
+      .value("host", MatmulPrecision::kHost)
+      .value("device", MatmulPrecision::kDevice);
+  nb::class_<EngineOptions>(module, "EngineOptions")
+      .def_rw("seed", &EngineOptions::seed)
+      .def_rw("precision", &EngineOptions::precision)
+      .def_rw("timing_only", &EngineOptions::timing_only)
+      .def_rw("track_undefined", &EngineOptions::track_undefined)
+      .def_rw("spin_budget", &EngineOptions::spin_budget)
+      .def_rw("threads", &EngineOptions::threads);
+  nb::class_<RecorderOptions>(module, "RecorderOptions")
+      .def_rw("trace_path", &RecorderOptions::trace_path)
+      .def_rw("html_path", &RecorderOptions::html_path)
+      .def_rw("kernel_glob", &RecorderOptions::kernel_glob)
+      .def_rw("devices", &RecorderOptions::devices)
+      .def_rw("from_seconds", &RecorderOptions::from_seconds)
+      .def_rw("to_seconds", &RecorderOptions::to_seconds);
+  nb::class_<SessionOptions>(module, "SessionOptions")
+      .def(nb::init<>())
+      .def_rw("chip", &SessionOptions::chip)
+      .def_rw("devices", &SessionOptions::devices)
+      .def_rw("topology", &SessionOptions::topology)
+      .def_rw("engine", &SessionOptions::engine)
+      .def_rw("checks", &SessionOptions::checks)
+      .def_rw("policy", &SessionOptions::policy)
+      .def_rw("recorder", &SessionOptions::recorder)
+      .def_rw("hash_results", &SessionOptions::hash_results);
+}
+
+void BindKernelSpec(nb::module_& module) {
+  nb::class_<Site>(module, "Site")
+      .def(nb::init<std::string, int, int, int, int>())
+      .def_ro("file", &Site::file)
+      .def_ro("line", &Site::line);
+  nb::class_<KernelSpec>(module, "KernelSpec")
+      .def(nb::init<>())
+      .def_rw("name", &KernelSpec::name)
+      .def_rw("ir", &KernelSpec::ir)
+      .def_rw("call_stack", &KernelSpec::call_stack)
+      .def_rw("devices", &KernelSpec::devices)
+      .def_rw("conditional", &KernelSpec::conditional)
+      .def_rw("aliases", &KernelSpec::aliases)
+      .def_rw("resident_operands", &KernelSpec::resident_operands)
+      .def_rw("resident_results", &KernelSpec::resident_results)
+      .def_rw("has_communication", &KernelSpec::has_communication)
+      .def_rw("collective_id", &KernelSpec::collective_id, nb::arg().none())
+      .def_rw("skip_device_barrier", &KernelSpec::skip_device_barrier)
+      .def_rw("disable_semaphore_checks", &KernelSpec::disable_semaphore_checks)
+      .def_rw("disable_bounds_checks", &KernelSpec::disable_bounds_checks)
+      .def_rw("vmem_limit_bytes", &KernelSpec::vmem_limit_bytes, nb::arg().none())
+      .def_rw("tensor_core_tiling", &KernelSpec::tensor_core_tiling);
+}
+
+// For each device, its chip's coordinates and its number on that chip.
+std::vector<std::pair<Coords, int>> Places(Bridge& bridge) {
+  const Topology& topology = bridge.session().topology();
+  std::vector<std::pair<Coords, int>> places;
+  places.reserve(topology.device_count());
+  for (int device = 0; device < topology.device_count(); ++device) {
+    places.emplace_back(topology.CoordsOf(topology.ChipOf(device)), topology.CoreOnChip(device));
+  }
+  return places;
+}
+
+auto ResultHashes(Bridge& bridge) {
+  std::vector<std::tuple<std::string, std::string, int, int, int64_t, int64_t, uint64_t>> rows;
+  for (const Session::ResultHash& result : bridge.session().result_hashes()) {
+    const Site site = result.site == nullptr ? Site{} : *result.site;
+    rows.emplace_back(result.kernel, site.file, site.line, result.device, result.call,
+                      result.repeat, result.hash);
+  }
+  return rows;
+}
+
+auto Progress(Bridge& bridge) {
+  const Session::Progress progress = bridge.session().progress();
+  return std::tuple(progress.launches, progress.kernel, progress.cycles);
+}
+
+template <typename Read>
+std::string Inspect(Bridge& bridge, Read read) {
+  std::string text;
+  bridge.session().Inspect(
+      [&](FindingLog& log, const Recorder& recorder) { text = read(log, recorder); });
+  return text;
+}
+
+std::string FindingsJson(Bridge& bridge) {
+  return Inspect(bridge, [](FindingLog& log, const Recorder&) { return log.ToJson(); });
+}
+
+std::string KernelsJson(Bridge& bridge, size_t skip) {
+  return Inspect(bridge,
+                 [&](FindingLog&, const Recorder& recorder) { return recorder.KernelsJson(skip); });
+}
+
+void RestartFindings(Bridge& bridge, const FindingPolicy& policy) {
+  bridge.session().Inspect([&](FindingLog& log, const Recorder&) {
+    log.Clear();
+    log.SetPolicy(policy);
+  });
+}
+
+void BindSession(nb::module_& module) {
+  module.def("open_session", [](SessionOptions options) {
+    return Bridge::Open(Unwrap(Session::Create(std::move(options))));
+  });
+  nb::class_<Bridge>(module, "Session")
+      .def_prop_ro("id", &Bridge::id)
+      .def("chip", [](Bridge& self) { return self.session().chip(); })
+      .def("topology", [](Bridge& self) { return self.session().topology().ToString(); })
+      .def("places", &Places)
+      .def(
+          "register",
+          [](Bridge& self, const KernelSpec& spec) { return self.session().Register(spec); },
+          WithoutGil())
+      .def(
+          "unregister", [](Bridge& self, int64_t call) { self.session().Unregister(call); },
+          WithoutGil())
+      .def(
+          "needed_operands",
+          [](Bridge& self, int64_t call) { return self.session().NeededOperands(call); },
+          WithoutGil())
+      .def("take_held_error", &Bridge::TakeHeldError)
+      .def("progress", &Progress)
+      .def("findings_json", &FindingsJson, WithoutGil())
+      .def("kernels_json", &KernelsJson, WithoutGil())
+      .def("restart_findings", &RestartFindings, WithoutGil())
+      .def("result_hashes", &ResultHashes, WithoutGil())
+      .def(
+          "finish", [](Bridge& self) { Check(self.Finish()); }, WithoutGil());
+  module.def(
+      "interrupt_on_sigint",
+      [](Bridge* bridge) { InterruptOnSigint(bridge == nullptr ? nullptr : &bridge->session()); },
+      nb::arg().none());
+  module.def("launch_handler", [] { return nb::capsule(reinterpret_cast<void*>(&HandleLaunch)); });
+}
+
+}  // namespace
+}  // namespace pallas_sim
+
+NB_MODULE(_engine, module) {
+  // A run may well be alive when the interpreter ends.
+  nanobind::set_leak_warnings(false);
+  module.attr("version") = PALLAS_SIM_VERSION;
+  pallas_sim::BindChip(module);
+  pallas_sim::BindPolicy(module);
+  pallas_sim::BindOptions(module);
+  pallas_sim::BindKernelSpec(module);
+  pallas_sim::BindSession(module);
+}

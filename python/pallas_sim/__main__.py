@@ -1,0 +1,5 @@
+import sys
+
+from pallas_sim._cli import main
+
+sys.exit(main())

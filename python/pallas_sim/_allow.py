@@ -1,0 +1,62 @@
+"""Rules that allow a finding by its kind and place."""
+
+import tomllib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from pallas_sim import _engine
+from pallas_sim._errors import UsageError
+
+_FIELDS = {"kind": str, "file": str, "line": int, "kernel": str, "reason": str}
+# After these a launch has no result, and the kernel is not at fault.
+NOT_FAULTS = ("not-simulated", "interrupted")
+
+
+def parse_rules(rules: Iterable[Any], source: str) -> list[_engine.AllowRule]:
+    """`source` names the rules in errors."""
+    for rule in rules:
+        if problem := _problem_with(rule):
+            raise UsageError(f"{source}: the allow rule {rule!r} {problem}")
+    return [
+        _engine.AllowRule(
+            r.get("kind", ""), r.get("file", ""), r.get("line", 0), r.get("kernel", "")
+        )
+        for r in rules
+    ]
+
+
+def _problem_with(rule: Any) -> str | None:
+    if not isinstance(rule, Mapping):
+        return f"is not a table of {', '.join(_FIELDS)}"
+    for key, value in rule.items():
+        if key not in _FIELDS:
+            return f"has the unknown key {key!r}; the keys are {', '.join(_FIELDS)}"
+        if type(value) is not _FIELDS[key] or not value or (key == "line" and value not in _LINES):
+            return f"needs a {'line number' if key == 'line' else 'word'} as its {key}"
+    kinds = [kind for kind in _engine.finding_kinds() if kind not in NOT_FAULTS]
+    if "kind" in rule and rule["kind"] not in kinds:
+        return f"has a kind that cannot be allowed; the kinds are {', '.join(kinds)}"
+    if not rule.keys() & {"kind", "file", "kernel"}:
+        return "names no kind, file or kernel"
+    return None
+
+
+_LINES = range(1, 2**31)
+
+
+def project_rules(folder: Path) -> list[_engine.AllowRule]:
+    """The rules in the nearest pyproject.toml at or above `folder`."""
+    files = (parent / "pyproject.toml" for parent in (folder, *folder.parents))
+    file = next(filter(Path.is_file, files), None)
+    if file is None:
+        return []
+    try:
+        tools = tomllib.loads(file.read_text(encoding="utf-8")).get("tool", {})
+    except (OSError, ValueError) as error:
+        raise UsageError(f"{file}: {error}") from error
+    table = tools.get("pallas-sim", {}) if isinstance(tools, dict) else {}
+    rules = table.get("allow", []) if isinstance(table, dict) else None
+    if not isinstance(rules, list) or table.keys() - {"allow"}:
+        raise UsageError(f"{file}: [tool.pallas-sim] takes only `allow`, a list of tables")
+    return parse_rules(rules, str(file))

@@ -1,0 +1,177 @@
+"""The `pallas-sim` command."""
+
+import argparse
+import dataclasses
+import enum
+import os
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from pallas_sim import _engine, _options, _schedules, _script, _terminal
+from pallas_sim._errors import UsageError
+from pallas_sim._run import Simulation
+from pallas_sim._schedules import Outcome
+
+_EXAMPLES = """\
+examples:
+  pallas-sim run kernel.py                          check a script on one v6e
+  pallas-sim run --chip v5p --devices 8 ring.py     on a slice of eight v5p
+  pallas-sim run --html timeline.html kernel.py     see where the cycles go
+  pallas-sim run --schedules 20 -m pkg.bench -n 3   twenty schedules of a module
+  pytest --pallas-sim=v6e tests/                    check a test suite
+
+exit status:
+  0 no error finding    1 the script failed by itself    2 usage
+  3 an error finding    4 a kernel uses something that is not simulated
+"""
+
+
+class Status(enum.IntEnum):
+    CLEAN = 0
+    SCRIPT_FAILED = 1
+    USAGE = 2
+    ERROR_FINDING = 3
+    NOT_SIMULATED = 4
+    INTERRUPTED = 130
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message} (see {self.prog} --help)")
+
+
+def _parser() -> argparse.ArgumentParser:
+    layout = argparse.RawDescriptionHelpFormatter
+    parser = _Parser(
+        prog="pallas-sim",
+        description="Runs Pallas TPU programs on a CPU, and finds their races and deadlocks.",
+        epilog=_EXAMPLES,
+        formatter_class=layout,
+    )
+    parser.add_argument("--version", action="version", version=f"pallas-sim {_engine.version}")
+    commands = parser.add_subparsers(dest="command", required=True)
+    commands.add_parser("chips", help="list the chips")
+    run = commands.add_parser(
+        "run",
+        help="run a script on a simulated slice",
+        usage="pallas-sim run [options] (script.py | -m module) [args ...]",
+        prog="pallas-sim run",
+        epilog=_EXAMPLES,
+        formatter_class=layout,
+        allow_abbrev=False,
+    )
+    run.add_argument("--chip", default="v6e", help="a chip's name or file (default: v6e)")
+    _options.add_flags(run.add_argument)
+    run.add_argument(
+        "--schedules", type=int, default=1, metavar="N", help="run under N seeds, and compare"
+    )
+    run.add_argument("-q", "--quiet", action="store_true", help="leave out the kernels' timing")
+    run.add_argument("--rerun", help=argparse.SUPPRESS)
+    run.add_argument("-m", dest="module", nargs=argparse.REMAINDER, help="run a module")
+    run.add_argument("script", nargs=argparse.REMAINDER, help="the script and its arguments")
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    try:
+        flags = _parser().parse_args(arguments)
+        return _list_chips() if flags.command == "chips" else _run(flags, arguments[1:])
+    except UsageError as error:
+        print(f"pallas-sim: {error}", file=sys.stderr)
+        return Status.USAGE
+    except KeyboardInterrupt:
+        return Status.INTERRUPTED
+
+
+def _list_chips() -> Status:
+    rows = [("chip", "JAX's device kind", "clock", "per device", "VMEM per core", "HBM per chip")]
+    for chip in map(_engine.load_chip, _engine.chip_names()):
+        cores = _terminal.counted(chip.tensor_cores_per_device, "TensorCore")
+        if sparse := chip.sparse_core.per_device:
+            cores += ", " + _terminal.counted(sparse, "SparseCore")
+        vmem, hbm = f"{chip.tensor_core.vmem_bytes / 2**20:g} MiB", f"{chip.hbm_bytes / 1e9:.0f} GB"
+        rows.append(
+            (chip.name, chip.device_kind, f"{chip.clock_hz / 1e9:.2f} GHz", cores, vmem, hbm)
+        )
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print("  ".join(map(str.ljust, row, widths)).rstrip())
+    return Status.CLEAN
+
+
+def _script_of(flags: argparse.Namespace) -> _script.Script:
+    words = (flags.module or []) + flags.script
+    if words[:1] == ["--"]:
+        del words[0]
+    if not words:
+        raise UsageError("name a script, or a module with -m (see pallas-sim run --help)")
+    script = _script.Script(words[0], bool(flags.module), words[1:])
+    script.check_exists()
+    return script
+
+
+def _run(flags: argparse.Namespace, arguments: Sequence[str]) -> Status:
+    if flags.schedules < 1:
+        raise UsageError(f"schedules must be at least 1: {flags.schedules}")
+    script = _script_of(flags)
+    options = _options.from_flags(flags, chip=flags.chip, _hash_results=flags.schedules > 1)
+    if flags.rerun:
+        seed, _, path = flags.rerun.partition(":")
+        no_files = {"report": None, "sarif": None, "trace": None, "html": None}
+        options = dataclasses.replace(options, seed=int(seed), **no_files)  # type: ignore[arg-type]
+        _run_once(script, options)[0].save(path)
+        return Status.CLEAN
+
+    outcome, stop = _run_once(script, options)
+    try:
+        if flags.schedules > 1 and stop is None:
+            _schedules.explore(outcome, options, flags.schedules, arguments)
+    except KeyboardInterrupt as interrupt:
+        stop = interrupt
+    try:
+        outcome.report.write(options)
+    finally:
+        if outcome.report.findings or not isinstance(stop, UsageError):
+            color = _terminal.wants_color(sys.stderr)
+            print(_terminal.describe(outcome.report, color, not flags.quiet), file=sys.stderr)
+    if stop is not None:
+        raise stop
+    return _status(outcome)
+
+
+def _run_once(
+    script: _script.Script, options: _options.Options
+) -> tuple[Outcome, BaseException | None]:
+    """Also returns what ends the command once the report is written, if anything does."""
+    folder, environment, process = os.getcwd(), dict(os.environ), os.getpid()
+    simulation = Simulation(options, script.folder)
+    error = script.run()
+    if os.getpid() != process:  # The script forked, and the report is its parent's.
+        raise error or SystemExit
+    stop = error if isinstance(error, UsageError | KeyboardInterrupt) else None
+    try:
+        simulation.close()
+    except UsageError as unwritten:
+        stop = stop or unwritten
+    # SARIF paths and other schedules start from where the command did.
+    os.chdir(folder)
+    os.environ.clear()
+    os.environ.update(environment)
+    report = simulation.report()
+    sys.stdout.flush()
+    if error is not None and error is not stop:
+        is_finding = any(f"[{finding.kind}]" in str(error) for finding in report.findings)
+        _script.print_failure(error, with_message=not is_finding)
+    return Outcome(report, simulation.result_hashes, failed=error is not None), stop
+
+
+def _status(outcome: Outcome) -> Status:
+    if outcome.report.errors:
+        return Status.ERROR_FINDING
+    if outcome.report.has("not-simulated"):
+        return Status.NOT_SIMULATED
+    if outcome.report.has("interrupted"):
+        return Status.INTERRUPTED
+    return Status.SCRIPT_FAILED if outcome.failed else Status.CLEAN

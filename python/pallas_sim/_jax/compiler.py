@@ -1,0 +1,150 @@
+"""Compiles and runs the programs that have kernels in them.
+
+Such a program has ended when its call returns. So launches keep their order from one program to the
+next, and a finding is raised where the program was called, whether or not its result is ever read.
+"""
+
+import contextlib
+import functools
+import os
+import re
+import sys
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import jax
+from jax._src import compiler, dispatch
+from jax._src.interpreters import pxla
+from jax._src.lib.mlir import ir
+
+from pallas_sim import _engine
+from pallas_sim._jax import kernel_call, rewrite
+from pallas_sim._jax.patches import Patches
+from pallas_sim._jax.target import Target, current, targets
+
+_TPU_OPTION = re.compile(r"(xla_(tpu|jf|sc|mosaic|msa|latency_hiding|max_concurrent)|megascale)_")
+_VMEM_LIMIT = "xla_tpu_scoped_vmem_limit_kib"
+
+# A session holds one error at a time; see Bridge::Hold.
+_slice_lock = threading.RLock()
+
+
+def install(patches: Patches) -> None:
+    _register_handler()
+    patches.wrap(compiler, "compile_or_get_cached", _compile)
+    patches.wrap(pxla.ExecuteReplicated, "__init__", _prepare)
+    patches.wrap(pxla.ExecuteReplicated, "__call__", _execute)
+
+
+@functools.cache
+def _register_handler() -> None:
+    jax.ffi.register_ffi_target(rewrite.TARGET, _engine.launch_handler(), platform="cpu")
+
+
+def _compile(
+    original: Callable[..., Any],
+    backend: Any,
+    module: Any,
+    devices: Any,
+    options: Any,
+    callbacks: Any,
+    executable_devices: Any,
+    *rest: Any,
+) -> Any:
+    overrides = dict(options.env_option_overrides)
+    options.env_option_overrides = [
+        (name, value) for name, value in overrides.items() if not _TPU_OPTION.match(name)
+    ]
+    if not rewrite.has_kernels(module):
+        return original(backend, module, devices, options, callbacks, executable_devices, *rest)
+
+    target = current()
+    _unregister_dead_programs(target)
+    # The program may still look at what it lowered, or compile it again in another run.
+    module = _clone(module)
+    calls = _register_kernels(target, module, [d.id for d in devices.flat], _vmem_limit(overrides))
+    # Not through the persistent cache: the numbers of the calls mean nothing to another run.
+    executable = compiler.backend_compile_and_load(
+        backend, module, executable_devices, options, callbacks
+    )
+    target.programs[id(executable)] = (executable, calls)
+    return executable
+
+
+def _clone(module: Any) -> Any:
+    with module.context:
+        copy = ir.Module.create(module.operation.location)
+    for name in module.operation.attributes:
+        copy.operation.attributes[name] = module.operation.attributes[name]
+    for op in module.body.operations:
+        op.operation.clone(ip=ir.InsertionPoint(copy.body))
+    return copy
+
+
+def _vmem_limit(overrides: dict[str, Any]) -> int | None:
+    flags = re.findall(rf"--{_VMEM_LIMIT}[= ](\d+)", os.environ.get("LIBTPU_INIT_ARGS", ""))
+    kib = int(overrides.get(_VMEM_LIMIT, flags[-1] if flags else 0))
+    return kib * 1024 if kib > 0 else None
+
+
+def _register_kernels(
+    target: Target, module: Any, devices: list[int], vmem_limit: int | None
+) -> list[int]:
+    calls = []
+
+    def register(op: Any, conditional: bool) -> dict[str, Any]:
+        spec = kernel_call.read_kernel(op, vmem_limit)
+        spec.devices = devices
+        spec.conditional = conditional
+        calls.append(target.session.register(spec))
+        integer = functools.partial(ir.IntegerAttr.get, ir.IntegerType.get_signless(64))
+        return {
+            "bridge": integer(target.session.id),
+            "call": integer(calls[-1]),
+            "hold_errors": ir.BoolAttr.get(len(devices) > 1),
+        }
+
+    rewrite.rewrite(module, register)
+    return calls
+
+
+def _unregister_dead_programs(target: Target) -> None:
+    """An executable takes no weak reference. It is dead once nothing but its entry holds it."""
+    dead: tuple[Any, list[int]] = (object(), [])
+    for key, program in list(target.programs.items()):
+        if sys.getrefcount(program[0]) == sys.getrefcount(dead[0]):
+            for call in target.programs.pop(key, dead)[1]:
+                target.session.unregister(call)
+
+
+def _owner(program: Any) -> Target | None:
+    return next((t for t in targets if id(program.xla_executable) in t.programs), None)
+
+
+def _prepare(original: Callable[..., None], program: Any, *args: Any, **kwargs: Any) -> None:
+    original(program, *args, **kwargs)
+    if _owner(program) is not None:
+        # JAX then calls it from Python, and keeps a token for its end.
+        program.has_unordered_effects = True
+
+
+def _execute(original: Callable[..., Any], program: Any, *args: Any) -> Any:
+    target = _owner(program)
+    if target is None:
+        return original(program, *args)
+    holds_errors = len(program._local_devices) > 1
+    with _slice_lock if holds_errors else contextlib.nullcontext():
+        try:
+            results = original(program, *args)
+            dispatch.runtime_tokens.block_until_ready()
+        except jax.errors.JaxRuntimeError as error:
+            target.raised.add(str(error))
+            raise
+        finally:
+            dispatch.runtime_tokens.clear()
+            held = target.session.take_held_error() if holds_errors else ""
+    if held:
+        target.raised.add(held)
+        raise jax.errors.JaxRuntimeError(f"INTERNAL: {held}")
+    return results

@@ -1,0 +1,90 @@
+"""Reads a `tpu_custom_call`: all that the TPU's compiler would be told of a kernel."""
+
+import base64
+import functools
+import json
+import re
+from typing import Any
+
+from jax._src.interpreters import mlir
+from jax._src.lib import tpu
+from jax._src.lib.mlir import ir, passmanager
+from jax._src.lib.mlir.dialects import hlo
+
+from pallas_sim import _engine
+
+_VMEM_COLOR = 1
+_SMEM_COLOR = 4
+_SPAN = re.compile(r'"((?:[^"\\]|\\.)*)":(\d+):(\d+)(?: to (\d*):(\d+))?')
+
+
+def is_kernel(op: Any) -> bool:
+    return bool(
+        op.name == "stablehlo.custom_call"
+        and op.attributes["call_target_name"].value == "tpu_custom_call"
+    )
+
+
+def read_kernel(op: Any, default_vmem_limit: int | None) -> _engine.KernelSpec:
+    config = json.loads(op.attributes["backend_config"].value)
+    call = config["custom_call_config"]
+    spec = _engine.KernelSpec()
+    spec.name = op.attributes["kernel_name"].value if "kernel_name" in op.attributes else "kernel"
+    spec.ir = _generic_form(call["body"])
+    spec.call_stack = _call_stack(op.location)
+    spec.aliases = aliases(op)
+    spec.resident_operands = [
+        entry["operand_index"] for entry in _resident(call, "input_memory_space_colors")
+    ]
+    spec.resident_results = [
+        entry.get("shape_index", [0])[0] for entry in _resident(call, "output_memory_space_colors")
+    ]
+    spec.has_communication = call.get("has_communication", False)
+    spec.collective_id = call.get("collective_id")
+    spec.skip_device_barrier = call.get("skip_device_barrier", False)
+    spec.disable_semaphore_checks = call.get("disable_semaphore_checks", False)
+    spec.disable_bounds_checks = call.get("disable_bounds_checks", False)
+    limits = (int(scope["size"]) for scope in config.get("scoped_memory_configs", ()))
+    spec.vmem_limit_bytes = next(limits, default_vmem_limit)
+    tiling = config.get("sparse_core_config", {}).get("tiling")
+    spec.tensor_core_tiling = tiling != "TILING_SPARSE_CORE"
+    return spec
+
+
+def aliases(op: Any) -> list[tuple[int, int]]:
+    """(operand, result) pairs."""
+    if "output_operand_aliases" not in op.attributes:
+        return []
+    pairs = map(hlo.OutputOperandAlias, op.attributes["output_operand_aliases"])
+    return [(pair.operand_index, next(iter(pair.output_tuple_indices), 0)) for pair in pairs]
+
+
+def _resident(call: dict[str, Any], key: str) -> list[dict[str, Any]]:
+    return [entry for entry in call.get(key, ()) if entry["color"] in (_VMEM_COLOR, _SMEM_COLOR)]
+
+
+@functools.lru_cache(maxsize=8)  # A model calls one kernel in each of its layers.
+def _generic_form(body: str) -> str:
+    context = mlir.make_ir_context()
+    tpu.register_dialect(context)
+    context.allow_unregistered_dialects = True
+    with context:
+        module = ir.Module.parse(base64.b64decode(body))
+        passes = passmanager.PassManager.parse("builtin.module(mosaic-serde{serialize=false})")
+        passes.run(module.operation)
+        return str(module.operation.get_asm(print_generic_op_form=True, enable_debug_info=True))
+
+
+def _call_stack(location: Any) -> list[_engine.Site]:
+    """MLIR prints a call site as the callee, then the caller."""
+    return [
+        _engine.Site(_unescape(file), int(line), int(column), int(end or line), int(last or column))
+        for file, line, column, end, last in _SPAN.findall(str(location))
+    ]
+
+
+def _unescape(text: str) -> str:
+    def byte(match: re.Match[bytes]) -> bytes:
+        return bytes.fromhex(match[1].decode()) if len(match[1]) == 2 else match[1]
+
+    return re.sub(rb"\\([0-9A-F]{2}|.)", byte, text.encode()).decode(errors="replace")

@@ -1,0 +1,27 @@
+"""The simulated slice that JAX compiles for and runs on."""
+
+from pallas_sim import _engine
+
+
+class Target:
+    def __init__(self, session: _engine.Session, *, custom_chip: bool) -> None:
+        self.session = session
+        self.chip = session.chip()
+        # The chip comes from the user's file, whose figures then replace those that JAX knows.
+        self.custom_chip = custom_chip
+        # For each device: its chip's coordinates, and its number on the chip.
+        self.places = session.places()
+        # The executables with kernels, by `id`, each with its calls in the session.
+        self.programs: dict[int, tuple[object, list[int]]] = {}
+        # Kernels that the program gave to JAX's own interpreter.
+        self.interpreted = 0
+        # The texts of the errors that the program has been told of.
+        self.raised: set[str] = set()
+
+
+# JAX's state is global, so this is too. The last one is current.
+targets: list[Target] = []
+
+
+def current() -> Target:
+    return targets[-1]

@@ -1,0 +1,43 @@
+"""Findings in SARIF 2.1.0, which code-scanning services read."""
+
+import urllib.parse
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from pallas_sim import _engine
+
+_Object = Mapping[str, Any]
+
+
+def log(findings: Sequence[_Object]) -> _Object:
+    rules = [{"id": kind} for kind in sorted({finding["kind"] for finding in findings})]
+    driver = {"name": "pallas-sim", "version": _engine.version, "rules": rules}
+    return {
+        "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
+        "version": "2.1.0",
+        "runs": [{"tool": {"driver": driver}, "results": [_result(f) for f in findings]}],
+    }
+
+
+def _result(finding: _Object) -> _Object:
+    places = [_location(site) for site in finding["sites"] if site["file"] and site["line"] > 0]
+    return {
+        "ruleId": finding["kind"],
+        "level": finding["severity"],
+        "message": {"text": finding["message"]},
+        "locations": places[:1],
+        "relatedLocations": [{"id": n, **place} for n, place in enumerate(places[1:], 1)],
+        "occurrenceCount": finding["count"],
+    }
+
+
+def _location(site: _Object) -> _Object:
+    """A service finds a file by its path from the repository's root, where CI jobs run."""
+    path = Path(site["file"]).absolute()
+    if path.is_relative_to(Path.cwd()):
+        uri = urllib.parse.quote(path.relative_to(Path.cwd()).as_posix())
+    else:
+        uri = path.as_uri()
+    region = {"startLine": site["line"]}
+    return {"physicalLocation": {"artifactLocation": {"uri": uri}, "region": region}}

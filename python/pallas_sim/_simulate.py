@@ -1,0 +1,135 @@
+"""The ways in from Python."""
+
+import contextlib
+import dataclasses
+import re
+import sys
+import tempfile
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from pallas_sim import _engine, _options, _report, _run, _terminal
+from pallas_sim._errors import UsageError
+from pallas_sim._report import Record
+
+_TURN_TIMEOUT_SECONDS = 60
+
+
+class _Turns:
+    """A run takes over JAX for the whole process, so the runs of several threads take turns."""
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+        self._taken = 0
+
+    def __enter__(self) -> None:
+        taken = self._taken
+        while not self._lock.acquire(timeout=_TURN_TIMEOUT_SECONDS):
+            if taken == self._taken:
+                raise UsageError(
+                    "another thread is inside simulate(), and a run covers the whole process: "
+                    "enter simulate() once, and start the threads inside it"
+                )
+            taken = self._taken
+        self._taken += 1
+
+    def __exit__(self, *_: object) -> None:
+        self._lock.release()
+
+
+_turns = _Turns()
+
+
+@contextlib.contextmanager
+def simulate(chip: _options.Path = "v6e", **options: Any) -> Iterator[_run.Run]:
+    """Runs the JAX code inside the block on a simulated TPU slice.
+
+    An error finding raises `jax.errors.JaxRuntimeError` from the call that launched the kernel.
+    Other findings are printed when the block ends, and JAX is then as it was before.
+
+    Args:
+        chip: A chip's name, such as "v5p", or the path of a chip file.
+        **options: The flags of `pallas-sim run`, with underscores: `devices`, `topology`, `seed`,
+            `strict`, `timing_only`, `precision`, `spin_budget`, `threads`, `report`, `sarif`,
+            `trace`, `html`, `trace_kernel`, `trace_devices` and `trace_window`. Also `allow`, a
+            list of rules such as `{"kind": "race", "file": "k.py", "line": 31}`.
+
+    Raises:
+        UsageError: For a bad option, or a JAX that is not supported.
+    """
+    chosen = _options.Options(chip=chip, **options)
+    in_notebook = "ipykernel" in sys.modules
+    with _turns, contextlib.ExitStack() as cleanup:
+        if in_notebook and not chosen.html:
+            folder = cleanup.enter_context(tempfile.TemporaryDirectory())
+            chosen = dataclasses.replace(chosen, html=Path(folder, "run.html"))
+        simulation = _run.Simulation(chosen, Path.cwd())
+        run = _run.Run(simulation)
+        try:
+            yield run
+        finally:
+            try:
+                simulation.close()
+            finally:
+                simulation.report().write(chosen)
+            if in_notebook and chosen.html:
+                run._page = Path(chosen.html).read_text(encoding="utf-8")
+        _print_what_was_not_raised(simulation)
+
+
+def _print_what_was_not_raised(simulation: _run.Simulation) -> None:
+    report = simulation.report()
+    unseen = [f for f in report.findings if f.severity != "error" or not simulation.was_raised(f)]
+    for text in _terminal.describe_findings(unseen, _terminal.wants_color(sys.stderr)):
+        print(text, end="\n\n", file=sys.stderr)
+    if warning := _terminal.unchecked_warning(report):
+        print(f"pallas-sim: {warning}", file=sys.stderr)
+
+
+@contextlib.contextmanager
+def expect_finding(kind: str, *, match: str = "") -> Iterator[list[Record]]:
+    """Asserts that the block causes a finding, which then counts as allowed.
+
+    It works inside `simulate()`, under `pallas-sim run` and under `pytest --pallas-sim`.
+
+    Args:
+        kind: The finding's kind, such as "race".
+        match: A regular expression to search for in the finding's text.
+
+    Yields:
+        A list, which holds the matching findings after the block.
+    """
+    __tracebackhide__ = True
+    if kind not in _engine.finding_kinds():
+        raise UsageError(f"unknown kind {kind!r}: use {', '.join(_engine.finding_kinds())}")
+    if not _run.active:
+        raise UsageError("expect_finding needs a run: use simulate(), or pytest --pallas-sim=CHIP")
+    from jax.errors import JaxRuntimeError
+
+    simulation = _run.active[-1]
+    simulation.keep(simulation.take_findings())
+    matches: list[Record] = []
+    raised = None
+    try:
+        yield matches
+    except JaxRuntimeError as error:
+        raised = error
+    finally:
+        findings = simulation.take_findings()
+        for finding in findings:
+            if finding.kind == kind and re.search(match, finding.text):
+                matches.append(_report.public(finding))
+                finding["allowed"] = True
+        simulation.keep(findings)
+    others = [finding for finding in findings if not finding.allowed]
+    if not matches:
+        wanted = f"a {kind} finding" + (f" that matches {match!r}" if match else "")
+        got = "\n\n".join(_terminal.describe_findings(others, color=False))
+        raise AssertionError(
+            f"expected {wanted}, but got " + (f"\n{got}" if got else "none")
+        ) from raised
+    is_ours = f"[{kind}]" in str(raised) and not any(f.severity == "error" for f in others)
+    if raised is not None and not is_ours:
+        raise raised
