@@ -69,11 +69,13 @@ ElementType ElementTypeOf(ffi::DataType type) {
   }
 }
 
-HostArray ToHostArray(const ffi::AnyBuffer& buffer) {
+// An abridged program passes an array without values as an empty one, of shape (0, *shape).
+HostArray ToHostArray(const ffi::AnyBuffer& buffer, bool abridged) {
   const auto sizes = buffer.dimensions();
-  return {.data = buffer.untyped_data(),
+  const bool absent = abridged && sizes.size() > 0 && sizes[0] == 0;
+  return {.data = absent ? nullptr : buffer.untyped_data(),
           .type = ElementTypeOf(buffer.element_type()),
-          .shape = Shape(sizes.begin(), sizes.end())};
+          .shape = Shape(sizes.begin() + (absent ? 1 : 0), sizes.end())};
 }
 
 void Settle(ffi::Promise promise, const absl::Status& status) {
@@ -88,7 +90,7 @@ void Settle(ffi::Promise promise, const absl::Status& status) {
 void Zero(const std::vector<HostArray>& arrays) {
   for (const HostArray& array : arrays) {
     const int64_t bytes = CeilDiv(ElementCount(array.shape) * BitsOf(array.type), 8);
-    if (bytes > 0) std::memset(array.data, 0, bytes);
+    if (bytes > 0 && array.data != nullptr) std::memset(array.data, 0, bytes);
   }
 }
 
@@ -113,7 +115,7 @@ Session::Done WhenDone(std::shared_ptr<Bridge> bridge, bool hold_errors,
 }
 
 ffi::Future Launch(int32_t device, ffi::RemainingArgs arguments, ffi::RemainingRets returns,
-                   int64_t bridge_id, int64_t call, bool hold_errors) {
+                   int64_t bridge_id, int64_t call, bool hold_errors, bool abridged) {
   const ffi::Promise promise;
   ffi::Future future(promise);
   const std::shared_ptr<Bridge> bridge = Bridge::Find(bridge_id);
@@ -125,15 +127,16 @@ ffi::Future Launch(int32_t device, ffi::RemainingArgs arguments, ffi::RemainingR
           "this function was compiled in a pallas-sim run that has ended; compile it again");
     }
     for (size_t i = 0; i + 1 < arguments.size(); ++i) {
-      operands.push_back(ToHostArray(*arguments.get<ffi::AnyBuffer>(i)));
+      operands.push_back(ToHostArray(*arguments.get<ffi::AnyBuffer>(i), abridged));
     }
     for (size_t i = 0; i + 1 < returns.size(); ++i) {
-      results.push_back(ToHostArray(**returns.get<ffi::AnyBuffer>(i)));
+      results.push_back(ToHostArray(**returns.get<ffi::AnyBuffer>(i), abridged));
     }
   } catch (const std::invalid_argument& error) {
     Settle(promise, absl::InvalidArgumentError(error.what()));
     return future;
   }
+  bridge->launch_log().Add(call, device, operands, results);
   Session::Done done = WhenDone(bridge, hold_errors, results, promise);
   bridge->session().Launch(call, device, std::move(operands), std::move(results), std::move(done));
   return future;
@@ -146,7 +149,8 @@ XLA_FFI_DEFINE_HANDLER(kLaunch, Launch,
                            .RemainingRets()
                            .Attr<int64_t>("bridge")
                            .Attr<int64_t>("call")
-                           .Attr<bool>("hold_errors"));
+                           .Attr<bool>("hold_errors")
+                           .Attr<bool>("abridged"));
 
 }  // namespace
 

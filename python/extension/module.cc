@@ -210,6 +210,14 @@ void BindSession(nb::module_& module) {
           "needed_operands",
           [](Bridge& self, int64_t call) { return self.session().NeededOperands(call); },
           WithoutGil())
+      .def("log_launches", [](Bridge& self) { self.launch_log().Start(); })
+      .def("take_launches", [](Bridge& self) { return self.launch_log().Take(); })
+      .def(
+          "replay",
+          [](Bridge& self, std::vector<LaunchLog::Entry> entries) {
+            LaunchLog::Replay(self.session(), std::move(entries));
+          },
+          WithoutGil())
       .def("take_held_error", &Bridge::TakeHeldError)
       .def("progress", &Progress)
       .def("findings_json", &FindingsJson, WithoutGil())

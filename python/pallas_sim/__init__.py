@@ -2,8 +2,20 @@
 
 from pallas_sim import _engine
 from pallas_sim._errors import UsageError
+from pallas_sim._estimate import Estimate, estimate
 from pallas_sim._run import Run
 from pallas_sim._simulate import expect_finding, simulate
+from pallas_sim._tune import Trial, Tuning, tune
 
-__all__ = ["Run", "UsageError", "expect_finding", "simulate"]
+__all__ = [
+    "Estimate",
+    "Run",
+    "Trial",
+    "Tuning",
+    "UsageError",
+    "estimate",
+    "expect_finding",
+    "simulate",
+    "tune",
+]
 __version__ = _engine.version

@@ -19,7 +19,7 @@ from jax._src.interpreters import pxla
 from jax._src.lib.mlir import ir
 
 from pallas_sim import _engine
-from pallas_sim._jax import kernel_call, rewrite
+from pallas_sim._jax import abridge, kernel_call, rewrite
 from pallas_sim._jax.patches import Patches
 from pallas_sim._jax.target import Target, current, targets
 
@@ -92,17 +92,21 @@ def _register_kernels(
     target: Target, module: Any, devices: list[int], vmem_limit: int | None
 ) -> list[int]:
     calls = []
+    abridged = abridge.is_abridged(module)
 
     def register(op: Any, conditional: bool) -> dict[str, Any]:
         spec = kernel_call.read_kernel(op, vmem_limit)
         spec.devices = devices
         spec.conditional = conditional
         calls.append(target.session.register(spec))
+        if abridged:
+            abridge.abridge_kernel(op, spec, target.session.needed_operands(calls[-1]))
         integer = functools.partial(ir.IntegerAttr.get, ir.IntegerType.get_signless(64))
         return {
             "bridge": integer(target.session.id),
             "call": integer(calls[-1]),
             "hold_errors": ir.BoolAttr.get(len(devices) > 1),
+            "abridged": ir.BoolAttr.get(abridged),
         }
 
     rewrite.rewrite(module, register)

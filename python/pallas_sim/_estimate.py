@@ -1,0 +1,74 @@
+"""How long a function's kernels take, without computing their results."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from pallas_sim import _options, _run, _simulate
+from pallas_sim._errors import UsageError
+from pallas_sim._report import Record
+
+
+@dataclasses.dataclass(frozen=True)
+class Estimate:
+    """The predicted time of a function's kernels, without XLA's own ops between them."""
+
+    seconds: float
+    cycles: int
+    # As in `Run`.
+    kernels: list[Record] = dataclasses.field(repr=False)
+    findings: list[Record] = dataclasses.field(repr=False)
+
+
+def estimate(
+    fn: Callable[..., Any], /, *args: Any, chip: _options.Path | None = None, **options: Any
+) -> Estimate:
+    """Predicts how long the kernels of `fn(*args)` take on a TPU.
+
+    Args:
+        fn: A function that `jax.jit` can trace.
+        *args: Arrays, `jax.ShapeDtypeStruct`s, plain Python values and trees of them. Only what
+            decides addresses or control flow needs values, and nothing else takes host memory.
+        chip: As for `simulate`. The default is the slice of the enclosing run, or else one v6e.
+        **options: As for `simulate`.
+
+    Raises:
+        UsageError: For a bad option, if `fn` launches no kernel, or if the time depends on values
+            that are missing.
+        jax.errors.JaxRuntimeError: For an error finding.
+    """
+    return measure(fn, args, {}, with_slice(chip, options), [])
+
+
+def with_slice(chip: _options.Path | None, options: dict[str, Any]) -> dict[str, Any]:
+    """All the arguments for `simulate`."""
+    inherited: dict[str, Any] = {"chip": chip or "v6e"}
+    if chip is None and _run.active:
+        outer = _run.active[-1].options
+        inherited["chip"] = outer.chip
+        if not options.keys() & {"devices", "topology"}:
+            inherited.update(devices=outer.devices, topology=outer.topology)
+    return {**inherited, **options, "timing_only": True}
+
+
+def measure(
+    fn: Callable[..., Any],
+    args: Sequence[Any],
+    kwargs: dict[str, Any],
+    options: dict[str, Any],
+    findings: list[Record],
+) -> Estimate:
+    """Adds to `findings` even when it raises."""
+    with _simulate.simulate(**options) as run:
+        from pallas_sim._jax import abridge
+
+        try:
+            abridge.run(fn, args, kwargs)
+        finally:
+            findings += run.findings
+    if not run.kernels:
+        raise UsageError("the function launched no Pallas TPU kernel, so there is nothing to time")
+    seconds = sum(launch.seconds for launch in run.kernels)
+    return Estimate(
+        seconds, sum(launch.cycles for launch in run.kernels), run.kernels, run.findings
+    )

@@ -1,0 +1,140 @@
+"""Abridged programs: they launch their kernels, but hold no array whose values are not needed.
+
+An array without values is a call of a target that does not exist. Each kernel gives up the operands
+that do not decide its time, and its results, so XLA removes those calls and all that is computed
+from them. If one is left, the time does depend on it, and compiling fails before anything is
+allocated.
+"""
+
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from jax._src import core
+from jax._src.interpreters import mlir
+from jax._src.lib.mlir import ir
+from jax._src.lib.mlir.dialects import hlo
+
+from pallas_sim import _engine
+from pallas_sim._errors import UsageError
+
+_MARK = "pallas_sim.abridged"
+_ARGUMENT = "pallas_sim.abstract_argument_"
+_RESULT = "pallas_sim.skipped_result"
+# No kernel passes on more semaphores than this in one array.
+_MOST_SEMAPHORES = 1024
+
+
+def _without_values(target: str, array_type: Any) -> Any:
+    return hlo.CustomCallOp(
+        [array_type],
+        [],
+        call_target_name=target,
+        backend_config=ir.DictAttr.get({}),
+        api_version=ir.IntegerAttr.get(ir.IntegerType.get_signless(32), 4),
+    ).result
+
+
+def _lower_argument(ctx: Any, *, aval: Any, index: int) -> list[Any]:
+    stored = core.physical_aval(aval)
+    array_type = ir.RankedTensorType.get(stored.shape, mlir.dtype_to_ir_type(stored.dtype))
+    return [_without_values(f"{_ARGUMENT}{index}", array_type)]
+
+
+def _lower_end(ctx: Any, *_: Any) -> list[Any]:
+    ctx.module_context.module.operation.attributes[_MARK] = ir.UnitAttr.get()
+    return [mlir.ir_constant(np.int32(0))]
+
+
+_argument_p = core.Primitive("pallas_sim_abstract_argument")
+_argument_p.def_abstract_eval(lambda *, aval, index: aval)
+mlir.register_lowering(_argument_p, _lower_argument)
+
+# To JAX it uses the program's results, so that no kernel is dropped. To XLA it does not.
+_end_p = core.Primitive("pallas_sim_end")
+_end_p.def_abstract_eval(lambda *_: core.ShapedArray((), np.dtype(np.int32)))
+mlir.register_lowering(_end_p, _lower_end)
+
+
+def run(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> None:
+    """Launches the kernels of `function`. Leaves that are not arrays are passed as they are."""
+    paths_and_leaves, tree = jax.tree.flatten_with_path((tuple(args), kwargs))
+    leaves = [leaf for _, leaf in paths_and_leaves]
+    arrays = {i: leaf for i, leaf in enumerate(leaves) if isinstance(leaf, jax.Array | np.ndarray)}
+
+    def program(traced: dict[int, Any]) -> Any:
+        filled = [traced[i] if i in traced else _stand_in(x, i) for i, x in enumerate(leaves)]
+        positional, keywords = tree.unflatten(filled)
+        results = jax.tree.leaves(function(*positional, **keywords))
+        return _end_p.bind(*(result for result in results if isinstance(result, core.Tracer)))
+
+    try:
+        jax.jit(program)(arrays).block_until_ready()
+    except jax.errors.JaxRuntimeError as error:
+        if needed := re.search(rf"{_ARGUMENT}(\d+)", str(error)):
+            where = jax.tree_util.keystr(paths_and_leaves[int(needed[1])][0][1:])
+            raise UsageError(
+                f"the values of args{where} decide addresses or control flow: "
+                "pass an array for it, not a ShapeDtypeStruct"
+            ) from None
+        if _RESULT in str(error):
+            raise UsageError(
+                "a kernel's result decides addresses or control flow after it, and an estimate "
+                "computes no results: estimate the later part by itself, or use simulate()"
+            ) from None
+        raise
+
+
+def _stand_in(leaf: Any, index: int) -> Any:
+    if not isinstance(leaf, jax.ShapeDtypeStruct):
+        return leaf
+    return _argument_p.bind(aval=core.shaped_abstractify(leaf), index=index)
+
+
+def is_abridged(module: Any) -> bool:
+    return _MARK in module.operation.attributes
+
+
+def abridge_kernel(op: Any, spec: _engine.KernelSpec, needed: Sequence[bool]) -> None:
+    """Replaces each array that the launch can do without by an empty one, of shape (0, *shape)."""
+    has_semaphores = "semaphore_mem" in spec.ir
+    kept_operands = {i for i, is_needed in enumerate(needed) if is_needed}
+    kept_results = {
+        i for i, result in enumerate(op.results) if has_semaphores and _may_be_semaphores(result)
+    }
+    kept_results |= {result for operand, result in spec.aliases if operand in kept_operands}
+    kept_results -= {result for operand, result in spec.aliases if operand not in kept_operands}
+
+    with ir.InsertionPoint(op):
+        for i in set(range(len(op.operands))) - kept_operands:
+            empty = _emptied(op.operands[i].type)
+            zero = hlo.constant(ir.DenseElementsAttr.get(np.zeros(empty.shape, np.int32)))
+            op.operands[i] = hlo.convert(empty, zero)
+        for i in set(range(len(op.results))) - kept_results:
+            result = op.results[i]
+            result.replace_all_uses_with(_without_values(_RESULT, result.type))
+            result.set_type(_emptied(result.type))
+
+    op.attributes["has_side_effect"] = ir.BoolAttr.get(True)
+    op.attributes["output_operand_aliases"] = ir.ArrayAttr.get(
+        [hlo.OutputOperandAlias.get([r], o, []) for o, r in spec.aliases if r in kept_results]
+    )
+    for name, values in (("operand_layouts", op.operands), ("result_layouts", op.results)):
+        op.attributes[name] = ir.ArrayAttr.get([_row_major(value.type.rank) for value in values])
+
+
+def _may_be_semaphores(value: Any) -> bool:
+    return bool(
+        str(value.type.element_type) == "i32" and np.prod(value.type.shape) <= _MOST_SEMAPHORES
+    )
+
+
+def _emptied(array_type: Any) -> Any:
+    return ir.RankedTensorType.get([0, *array_type.shape], array_type.element_type)
+
+
+def _row_major(rank: int) -> Any:
+    order = np.arange(rank, dtype=np.int64)[::-1].copy()
+    return ir.DenseIntElementsAttr.get(order, type=ir.IndexType.get())

@@ -1,0 +1,223 @@
+"""Ranks a function's configurations by their predicted time."""
+
+import concurrent.futures
+import contextlib
+import dataclasses
+import itertools
+import os
+import pickle
+import sys
+import tempfile
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from pallas_sim import _engine, _estimate, _options, _terminal
+from pallas_sim._errors import UsageError
+from pallas_sim._report import Record
+
+_PROGRESS_LINES = 10
+
+
+@dataclasses.dataclass(frozen=True)
+class Trial:
+    """One candidate. It has either `seconds`, or a `reason` and a `message`.
+
+    The reason is the kind of its first error finding, such as "memory-exceeded", or else
+    "lowering-failed" or "worker-died".
+    """
+
+    config: dict[str, Any]
+    seconds: float | None = None
+    reason: str | None = None
+    message: str = ""
+
+
+@dataclasses.dataclass(frozen=True)
+class Tuning:
+    """What `tune` gives."""
+
+    # Fastest first. Ties keep the order of the candidates.
+    ranked: list[Trial]
+    rejected: list[Trial]
+    # The candidates that an interrupt left without a result.
+    unfinished: list[dict[str, Any]]
+
+    @property
+    def best(self) -> dict[str, Any]:
+        """The fastest configuration."""
+        if not self.ranked:
+            raise UsageError(f"no candidate could be timed:\n{self}")
+        return self.ranked[0].config
+
+    def __str__(self) -> str:
+        lines = [f"{(t.seconds or 0) * 1e6:14,.1f} us  {t.config}" for t in self.ranked]
+        for trial in self.rejected:
+            headline = trial.message.partition("\n")[0]
+            lines.append(f"{trial.reason:>17}  {trial.config}: {headline}")
+        lines += [f"{'unfinished':>17}  {config}" for config in self.unfinished]
+        return "\n".join(map(_terminal.printable, lines))
+
+
+def tune(
+    fn: Callable[..., Any],
+    candidates: Iterable[Mapping[str, Any]] | Mapping[str, Iterable[Any]],
+    /,
+    *args: Any,
+    chip: _options.Path | None = None,
+    executor: concurrent.futures.Executor | None = None,
+    workers: int | None = None,
+    progress: bool = True,
+    **options: Any,
+) -> Tuning:
+    """Estimates `fn(*args, **candidate)` for each candidate, and ranks them.
+
+    A keyboard interrupt ends it early, and it returns what has finished.
+
+    Args:
+        fn: As for `estimate`.
+        candidates: The keyword arguments for each trial, or the values to try for each keyword,
+            which gives every combination.
+        *args: As for `estimate`.
+        chip: As for `estimate`.
+        executor: Where to run the trials, such as a Dask client's `get_executor()`. The default is
+            local processes, which also take over if this one breaks.
+        workers: How many local processes. The default is one for each core.
+        progress: Whether to show progress on standard error.
+        **options: As for `simulate`.
+
+    Raises:
+        UsageError: For a bad option, or if `fn` and its arguments cannot be sent to a worker.
+    """
+    from pallas_sim._workers import LocalWorkers
+
+    configs = _configs(candidates)
+    if workers is not None and not (isinstance(workers, int) and workers >= 1):
+        raise UsageError(f"workers must be a positive integer: {workers!r}")
+    problem = _pack((fn, args, *_portable(_estimate.with_slice(chip, options))))
+    jobs = {index: (problem, _pack(config)) for index, config in enumerate(configs)}
+    board = _Board(configs, progress)
+    with contextlib.suppress(KeyboardInterrupt):
+        if executor is not None:
+            _run_jobs(executor, jobs, board)
+        with LocalWorkers(workers) as local:
+            _run_jobs(local, {i: job for i, job in jobs.items() if i not in board.trials}, board)
+    return board.close()
+
+
+def _configs(candidates: Any) -> list[dict[str, Any]]:
+    try:
+        if isinstance(candidates, Mapping):
+            combinations = itertools.product(*candidates.values())
+            return [dict(zip(candidates, values, strict=True)) for values in combinations]
+        return [{**candidate} for candidate in candidates]
+    except TypeError as error:
+        raise UsageError(
+            "candidates must be a list of keyword arguments, such as [{'block': 128}], or a dict "
+            "of the values to try, such as {'block': [128, 256]}"
+        ) from error
+
+
+def _portable(options: dict[str, Any]) -> tuple[dict[str, Any], bytes | None]:
+    """Checks the options, and reads a chip file, which a worker may not be able to see."""
+    chosen = _options.Options(**options)
+    if chosen.report or chosen.sarif or chosen.trace or chosen.html:
+        raise UsageError("tune writes no files: give estimate() the candidate to look at")
+    try:
+        _engine.open_session(chosen.for_session())
+    except ValueError as error:
+        raise UsageError(str(error)) from None
+    return {**options, "threads": 1}, Path(
+        chosen.chip
+    ).read_bytes() if chosen.has_chip_file else None
+
+
+def _pack(value: Any) -> bytes:
+    import cloudpickle
+
+    try:
+        return bytes(cloudpickle.dumps(value))
+    except Exception as error:
+        raise UsageError(
+            f"cannot send the function and its arguments to a worker ({error}): "
+            "make meshes and shardings inside the function"
+        ) from error
+
+
+def _try(problem: bytes, config: bytes) -> Trial:
+    """Runs in a worker. The caller fills in the configuration."""
+    findings: list[Record] = []
+    try:
+        fn, args, options, chip_file = pickle.loads(problem)
+        with tempfile.TemporaryDirectory() as folder:
+            if chip_file is not None:
+                options["chip"] = os.path.join(folder, "chip.toml")
+                Path(options["chip"]).write_bytes(chip_file)
+            result = _estimate.measure(fn, args, pickle.loads(config), options, findings)
+        trial, findings = Trial({}, result.seconds), result.findings
+    except Exception as error:
+        trial = Trial({}, reason="lowering-failed", message=f"{type(error).__name__}: {error}")
+    for finding in findings:
+        if finding.severity == "error":
+            return Trial({}, reason=finding.kind, message=finding.text)
+    return trial
+
+
+class _Board:
+    """The results so far."""
+
+    def __init__(self, configs: Sequence[dict[str, Any]], shows: bool) -> None:
+        self.trials: dict[int, Trial] = {}
+        self._configs = configs
+        self._shows = shows
+        self._in_place = sys.stderr.isatty()
+
+    def add(self, index: int, trial: Trial) -> None:
+        self.trials[index] = dataclasses.replace(trial, config=self._configs[index])
+        done, total = len(self.trials), len(self._configs)
+        if self._in_place or done % max(1, total // _PROGRESS_LINES) == 0 or done == total:
+            times = [t.seconds for t in self.trials.values() if t.seconds is not None]
+            best = f", best {min(times) * 1e6:,.1f} us" if times else ""
+            self._show(
+                f"tried {done} of {total}, {done - len(times)} set aside{best}", done == total
+            )
+
+    def _show(self, text: str, last: bool) -> None:
+        if self._shows:
+            start, end = ("\r\x1b[K", "\n" if last else "") if self._in_place else ("", "\n")
+            print(f"{start}pallas-sim: {text}", end=end, file=sys.stderr, flush=True)
+
+    def close(self) -> Tuning:
+        trials = [trial for _, trial in sorted(self.trials.items())]
+        unfinished = [c for index, c in enumerate(self._configs) if index not in self.trials]
+        if unfinished:
+            self._show(f"interrupted with {len(unfinished)} of {len(self._configs)} untried", True)
+        ranked = sorted((t for t in trials if t.reason is None), key=lambda t: t.seconds or 0)
+        return Tuning(ranked, [t for t in trials if t.reason is not None], unfinished)
+
+
+def _run_jobs(
+    executor: concurrent.futures.Executor, jobs: Mapping[int, tuple[bytes, bytes]], board: _Board
+) -> None:
+    """Jobs that the executor loses, through no known fault of theirs, stay off the board."""
+    lost = (concurrent.futures.BrokenExecutor, concurrent.futures.CancelledError)
+    futures = {}
+    try:
+        with contextlib.suppress(*lost):
+            for index, job in jobs.items():
+                futures[executor.submit(_try, *job)] = index
+        if not all(isinstance(future, concurrent.futures.Future) for future in futures):
+            raise UsageError(
+                "executor must be a concurrent.futures.Executor: "
+                "for a Dask client, use its get_executor()"
+            )
+        for future in concurrent.futures.as_completed(futures):
+            try:
+                board.add(futures[future], future.result())
+            except lost:
+                continue
+            except Exception as error:
+                board.add(futures[future], Trial({}, reason="worker-died", message=str(error)))
+    finally:
+        for future in futures:
+            future.cancel()
