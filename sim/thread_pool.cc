@@ -20,14 +20,12 @@ void Pause() {
 }
 
 // False if `ready` has not come true within the spin time.
-bool SpinUntil(absl::FunctionRef<bool()> ready) {
+bool SpinUntil(absl::FunctionRef<bool()> ready, void (*pause)()) {
   if (ready()) return true;
   const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
   do {
-    for (int i = 0; i < 32; ++i) {
-      if (ready()) return true;
-      Pause();
-    }
+    pause();
+    if (ready()) return true;
   } while (std::chrono::steady_clock::now() < deadline);
   return false;
 }
@@ -59,7 +57,7 @@ void ThreadPool::ParallelFor(int64_t tasks, absl::FunctionRef<void(int64_t)> tas
 
   // The caller waits for claimed tasks only, never for a worker that is slow to wake.
   RunUnclaimedTasks();
-  while (!SpinUntil([this] { return unfinished_ == 0; })) std::this_thread::yield();
+  while (!SpinUntil([this] { return unfinished_ == 0; }, Pause)) std::this_thread::yield();
   busy_.store(false, std::memory_order_release);
 }
 
@@ -77,7 +75,9 @@ void ThreadPool::Work() {
     const uint32_t seen = generation_;
     if (stopping_) return;
     RunUnclaimedTasks();
-    if (!SpinUntil([&] { return generation_ != seen; })) generation_.wait(seen);
+    // Yielding gives the core to any other thread that wants it.
+    if (!SpinUntil([&] { return generation_ != seen; }, std::this_thread::yield))
+      generation_.wait(seen);
   }
 }
 

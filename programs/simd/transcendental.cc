@@ -116,11 +116,16 @@ HWY_NOINLINE Vector WithLargeAngles(Vector x, Vector y, float (*exact)(float)) {
   return hn::IfThenElse(small, y, hn::LoadU(Floats(), lanes.data()));
 }
 
-HWY_INLINE Vector Sin(Vector x) { return WithLargeAngles(x, hn::Sin(Floats(), x), sinf); }
+// Highway's loses the sign of zero.
+HWY_INLINE Vector SmallSin(Vector x) {
+  return hn::IfThenElse(hn::Eq(x, All(0)), x, hn::Sin(Floats(), x));
+}
+
+HWY_INLINE Vector Sin(Vector x) { return WithLargeAngles(x, SmallSin(x), sinf); }
 HWY_INLINE Vector Cos(Vector x) { return WithLargeAngles(x, hn::Cos(Floats(), x), cosf); }
 
 HWY_INLINE Vector Tan(Vector x) {
-  return WithLargeAngles(x, hn::Div(hn::Sin(Floats(), x), hn::Cos(Floats(), x)), tanf);
+  return WithLargeAngles(x, hn::Div(SmallSin(x), hn::Cos(Floats(), x)), tanf);
 }
 
 template <Vector (*kFunction)(Vector)>

@@ -1,0 +1,108 @@
+// The host kernels behind the vector ops, at the sizes of a typical block. Compare each elementwise
+// row with `Memcpy`, which moves as many elements in the same run.
+
+#include <array>
+#include <cstring>
+#include <vector>
+
+#include "benchmark/benchmark.h"
+#include "memory/shape.h"
+#include "programs/simd/gemm.h"
+#include "programs/simd/lanes.h"
+#include "programs/simd/reducer.h"
+#include "programs/simd/strided_copy.h"
+#include "programs/simd/transcendental.h"
+
+namespace pallas_sim::simd {
+namespace {
+
+using enum ElementType;
+
+constexpr std::array<int64_t, 2> kBlock = {128, 256};
+constexpr int64_t kElements = kBlock[0] * kBlock[1];
+
+// Its bytes make an ordinary number of every element type.
+class Array {
+ public:
+  explicit Array(int64_t bytes = kElements * kLaneBytes) : lines_(CeilDiv(bytes, sizeof(Line))) {
+    std::memset(data(), 0x3C, bytes);
+  }
+
+  std::byte* data() { return BytesOf(lines_.data()); }
+
+ private:
+  struct alignas(64) Line {
+    std::array<std::byte, 64> bytes;
+  };
+
+  std::vector<Line> lines_;
+};
+
+void Measure(benchmark::State& state, absl::FunctionRef<void(const std::byte*, std::byte*)> run) {
+  Array input;
+  Array output;
+  for ([[maybe_unused]] const auto step : state) {
+    run(input.data(), output.data());
+    benchmark::ClobberMemory();
+  }
+  state.SetItemsProcessed(state.iterations() * kElements);
+}
+
+void Memcpy(benchmark::State& state) {
+  Measure(state, [](auto* in, auto* out) { std::memcpy(out, in, kElements * kLaneBytes); });
+}
+BENCHMARK(Memcpy);
+
+void Map(benchmark::State& state, const Kernel& kernel) {
+  Measure(state, [&](auto* in, auto* out) { kernel({in}, out, kElements); });
+}
+BENCHMARK_CAPTURE(Map, exp, KernelOf(Transcendental::kExp));
+BENCHMARK_CAPTURE(Map, log, KernelOf(Transcendental::kLog));
+BENCHMARK_CAPTURE(Map, tanh, KernelOf(Transcendental::kTanh));
+BENCHMARK_CAPTURE(Map, from_bf16, Widening(kBF16, Reading::kFloat));
+BENCHMARK_CAPTURE(Map, to_bf16, Narrowing(kBF16, Reading::kFloat));
+BENCHMARK_CAPTURE(Map, from_f8, Widening(kF8E4M3FN, Reading::kFloat));
+BENCHMARK_CAPTURE(Map, to_f8, Narrowing(kF8E4M3FN, Reading::kFloat));
+
+void Reduce(benchmark::State& state, Combiner combiner, int64_t dimension) {
+  const Reducer reducer(combiner, kBlock, {&dimension, 1});
+  Measure(state, [&](auto* in, auto* out) { reducer.Run(in, nullptr, out, nullptr); });
+}
+BENCHMARK_CAPTURE(Reduce, row_sums, Combiner::kAddF, 1);
+BENCHMARK_CAPTURE(Reduce, row_maxima, Combiner::kMaxF, 1);
+BENCHMARK_CAPTURE(Reduce, column_sums, Combiner::kAddF, 0);
+
+void Copy(benchmark::State& state, std::array<int64_t, 2> strides) {
+  const StridedCopy copy(kLaneBytes, kBlock, strides);
+  Measure(state, [&](auto* in, auto* out) { copy.Run(in, out); });
+}
+BENCHMARK_CAPTURE(Copy, transpose, {1, kBlock[0]});
+BENCHMARK_CAPTURE(Copy, broadcast_column, {1, 0});
+
+// The arguments are the side and the number of threads. An item is a multiplication or an addition.
+void Matmul(benchmark::State& state, ElementType type, bool transposed) {
+  const int64_t side = state.range(0);
+  ThreadPool threads(static_cast<int>(state.range(1)));
+  const Gemm gemm({.rows = side,
+                   .columns = side,
+                   .depth = side,
+                   .lhs = type,
+                   .rhs = type,
+                   .rhs_transposed = transposed,
+                   .integer = IsInteger(type)});
+  Array lhs(side * side * kLaneBytes);
+  Array rhs = lhs;
+  Array output = lhs;
+  Array scratch(gemm.ScratchBytes(threads));
+  for ([[maybe_unused]] const auto step : state) {
+    gemm.Run({lhs.data(), rhs.data(), nullptr, output.data()}, scratch.data(), threads);
+  }
+  state.SetItemsProcessed(state.iterations() * 2 * side * side * side);
+}
+BENCHMARK_CAPTURE(Matmul, bf16, kBF16, false)->ArgsProduct({{128, 256, 1024}, {1, 2}});
+BENCHMARK_CAPTURE(Matmul, bf16_transposed, kBF16, true)->Args({256, 1});
+BENCHMARK_CAPTURE(Matmul, f32, kF32, false)->Args({256, 1});
+BENCHMARK_CAPTURE(Matmul, i8, kI8, false)->Args({256, 1});
+
+}  // namespace
+}  // namespace pallas_sim::simd
