@@ -37,12 +37,13 @@ class Bridge {
 
  private:
   const int64_t id_;
-  const std::unique_ptr<Session> session_;
   LaunchLog launch_log_;
   std::mutex mutex_;
   bool finished_ = false;
   absl::Status held_;
   int64_t launches_since_held_ = 0;
+  // Last, so that launches that end while it is destroyed still find the rest.
+  const std::unique_ptr<Session> session_;
 };
 
 }  // namespace pallas_sim

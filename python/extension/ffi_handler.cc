@@ -1,8 +1,8 @@
 #include "extension/ffi_handler.h"
 
-#include <algorithm>
 #include <cstring>
-#include <exception>
+#include <memory>
+#include <mutex>
 #include <stdexcept>
 #include <thread>
 #include <vector>
@@ -94,25 +94,39 @@ void Zero(const std::vector<HostArray>& arrays) {
   }
 }
 
-Session::Done WhenDone(std::shared_ptr<Bridge> bridge, bool hold_errors,
-                       std::vector<HostArray> results, ffi::Promise promise) {
-  return [bridge = std::move(bridge), hold_errors, results = std::move(results),
-          promise = std::move(promise),
-          launcher = std::this_thread::get_id()](absl::Status status) mutable {
-    if (hold_errors) {
-      if (!status.ok()) Zero(results);
-      status = bridge->Hold(std::move(status));
+// Tells XLA of the end of one launch.
+class Completion {
+ public:
+  Completion(Bridge* holder, std::vector<HostArray> results, ffi::Promise promise)
+      : holder_(holder), results_(std::move(results)), promise_(std::move(promise)) {}
+
+  // From now on XLA goes on with the program on the thread that settles, and may block it there.
+  void HandOver() {
+    const std::lock_guard lock(mutex_);
+    handed_over_ = true;
+  }
+
+  void Complete(absl::Status status) {
+    if (holder_ != nullptr) {
+      if (!status.ok()) Zero(results_);
+      status = holder_->Hold(std::move(status));
     }
-    // The session's thread must not be left with the last reference to the session.
-    bridge.reset();
-    if (std::this_thread::get_id() == launcher) {
-      Settle(promise, status);
+    const std::lock_guard lock(mutex_);
+    if (handed_over_) {
+      std::thread(Settle, promise_, std::move(status)).detach();
     } else {
-      // XLA goes on with the program on the thread that settles, and may block there.
-      std::thread(Settle, promise, std::move(status)).detach();
+      Settle(promise_, status);
     }
-  };
-}
+  }
+
+ private:
+  // Null where errors go straight to XLA. It outlives its session's launches.
+  Bridge* const holder_;
+  const std::vector<HostArray> results_;
+  const ffi::Promise promise_;
+  std::mutex mutex_;
+  bool handed_over_ = false;
+};
 
 ffi::Future Launch(int32_t device, ffi::RemainingArgs arguments, ffi::RemainingRets returns,
                    int64_t bridge_id, int64_t call, bool hold_errors, bool abridged) {
@@ -137,8 +151,12 @@ ffi::Future Launch(int32_t device, ffi::RemainingArgs arguments, ffi::RemainingR
     return future;
   }
   bridge->launch_log().Add(call, device, operands, results);
-  Session::Done done = WhenDone(bridge, hold_errors, results, promise);
-  bridge->session().Launch(call, device, std::move(operands), std::move(results), std::move(done));
+  const auto completion =
+      std::make_shared<Completion>(hold_errors ? bridge.get() : nullptr, results, promise);
+  bridge->session().Launch(
+      call, device, std::move(operands), std::move(results),
+      [completion](absl::Status status) { completion->Complete(std::move(status)); });
+  completion->HandOver();
   return future;
 }
 

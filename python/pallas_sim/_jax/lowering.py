@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import os
+import re
 import site
 from collections.abc import Callable
 from typing import Any
@@ -21,6 +22,7 @@ _Rule = Callable[..., Any]
 _OUR_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _JAX_FOLDER = os.path.dirname(jax.__file__) + os.sep
 _JAX_KERNELS = os.path.join(_JAX_FOLDER, "experimental", "pallas", "ops") + os.sep
+_LAUNCHERS = re.compile(r"-packages/(_?pytest|pluggy|xdist|execnet|absl)/|/(pytest|pallas-sim)$")
 
 
 def install(patches: Patches) -> None:
@@ -55,7 +57,7 @@ def _is_author(original: Callable[[str], bool], file: str) -> bool:
     JAX leaves out the kernels that it ships, and all packages where they are installed under the
     standard library's folder, as with conda.
     """
-    if file.startswith(_OUR_FOLDER):
+    if file.startswith(_OUR_FOLDER) or _LAUNCHERS.search(file):
         return False
     if file.startswith(_JAX_FOLDER):
         return file.startswith(_JAX_KERNELS) or original(file)

@@ -37,7 +37,11 @@ class Patches:
 
     def prepend(self, items: list[Any], item: object) -> None:
         items.insert(0, item)
-        self._undo.callback(lambda: item in items and items.remove(item))
+
+        @self._undo.callback
+        def remove() -> None:
+            if item in items:
+                items.remove(item)
 
     def on_undo(self, action: Callable[..., object], *args: object) -> None:
         self._undo.callback(action, *args)
