@@ -16,7 +16,6 @@ void Ordering::Enrol(const Core& core) {
   const size_t count = std::max<size_t>(clocks_.size(), core.index + 1);
   ids_.resize(count);
   clocks_.resize(count);
-  scratch_.resize(count);
   ids_[core.index] = core.id;
   clocks_[core.index] = Clock(core.index);
 }
@@ -101,7 +100,7 @@ void Ordering::Pass(const Core& core, const Semaphore& semaphore, int64_t total,
   if (ledger.first_wait_at < 0) ledger.first_wait_at = audit_.position();
   if (ledger.waiter >= 0 && ledger.waiter != core.index) TakeOver(ledger, clock, wait.site);
   ledger.waiter = core.index;
-  ledger.payers.Pay(need, clock, scratch_);
+  ledger.payers.Pay(need, clock);
   wait.stamp = clock.stamp();
   wait.spare = issued - need;
   ledger.last_wait = wait;

@@ -40,7 +40,6 @@ class Ordering {
 
   std::vector<CoreId> ids_;
   std::vector<Clock> clocks_;
-  std::vector<int64_t> scratch_;
   Audit audit_;
 };
 

@@ -1,15 +1,15 @@
 #include "checks/ordering/payers.h"
 
 #include <algorithm>
-
-#include "absl/container/flat_hash_map.h"
+#include <functional>
+#include <utility>
 
 namespace pallas_sim {
 namespace {
 
-// A surplus of signals costs memory, and with several signallers also time at each wait.
+// A surplus of signals costs memory. Past this many, some are merged under the later clock. That
+// can hide a race, but never invent one.
 constexpr size_t kMostKept = 1 << 16;
-constexpr size_t kMostWeighed = 1 << 11;
 
 }  // namespace
 
@@ -22,16 +22,19 @@ void Payers::Add(int64_t amount, const Clock& clock) {
   if (pending_.size() - paid_ > kMostKept) Thin();
 }
 
-void Payers::PayFromPending(int64_t need, Clock& waiter, std::vector<int64_t>& scratch) {
-  if (!several_signallers_) return PayInOrder(need, waiter);
+void Payers::PayFromPending(int64_t need, Clock& waiter) {
+  if (!several_signallers_ && shares_ == nullptr) return PayInOrder(need, waiter);
   DropPaid();
   if (need < issued_) {
-    PayInAnyOrder(need, waiter, scratch);
+    SplitByCore(waiter);
   } else {
     // The latest signals tend to cover the others.
     for (size_t i = pending_.size(); i-- > 0;) waiter.Join(pending_[i].clock);
   }
-  Settle(waiter);
+  pending_.erase(pending_.begin(), pending_.end());
+  several_signallers_ = false;
+  if (shares_ != nullptr) PayFromShares(issued_ - need, waiter);
+  if (shares_ == nullptr) settled_ = issued_;
 }
 
 // One core's clocks rise with each signal, so its earliest signals are the cheapest way to pay.
@@ -42,48 +45,43 @@ void Payers::PayInOrder(int64_t need, Clock& waiter) {
   if (2 * size_t{paid_} >= pending_.size()) DropPaid();
 }
 
-// Step p of core k is needed if the signals that come after it are more than the wait can spare.
-void Payers::PayInAnyOrder(int64_t need, Clock& waiter, std::vector<int64_t>& scratch) {
-  struct Share {
-    Stamp stamp;
-    int64_t amount;
-  };
-  if (pending_.size() > kMostWeighed) Thin();
-  const int64_t spare = issued_ - need;
-  std::vector<int64_t>& after_core = scratch;
-  for (Pending& signal : pending_) {
-    if (signal.news.empty()) {
-      signal.clock.ForEachAheadOf(waiter, [&](Stamp stamp) { signal.news.push_back(stamp); });
-    }
-    std::erase_if(signal.news, [&](Stamp stamp) { return waiter.Covers(stamp); });
-    for (const Stamp stamp : signal.news) after_core[stamp.core] += signal.amount;
-  }
-  std::vector<Share> shares;
-  for (const Pending& signal : pending_) {
-    for (const Stamp stamp : signal.news) {
-      if (after_core[stamp.core] > spare) shares.push_back({stamp, signal.amount});
-    }
-  }
-  for (const Pending& signal : pending_) {
-    for (const Stamp stamp : signal.news) after_core[stamp.core] = 0;
-  }
-  std::ranges::sort(shares, {}, [](const Share& share) { return -share.stamp.step; });
-  for (const Share& share : shares) {
-    if ((after_core[share.stamp.core] += share.amount) > spare) waiter.Raise(share.stamp);
-  }
-  for (const Share& share : shares) after_core[share.stamp.core] = 0;
+void Payers::Shares::Push(Share share) {
+  heap.push_back(share);
+  std::ranges::push_heap(heap, std::greater(), &Share::step);
+  total += share.amount;
+  if (heap.size() <= kMostKept) return;
+  const int64_t amount = PopEarliest().amount;
+  heap.front().amount += amount;
+  total += amount;
 }
 
-void Payers::Settle(const Clock& waiter) {
-  const auto settles = [&](const Pending& signal) {
-    const bool covered = waiter.Covers(signal.clock.stamp());
-    if (covered) settled_ += signal.amount;
-    return covered;
-  };
-  pending_.erase(std::remove_if(pending_.begin(), pending_.end(), settles), pending_.end());
-  several_signallers_ = std::ranges::any_of(pending_, [&](const Pending& signal) {
-    return signal.clock.stamp().core != pending_.front().clock.stamp().core;
-  });
+Payers::Shares::Share Payers::Shares::PopEarliest() {
+  std::ranges::pop_heap(heap, std::greater(), &Share::step);
+  const Share earliest = heap.back();
+  heap.pop_back();
+  total -= earliest.amount;
+  return earliest;
+}
+
+void Payers::SplitByCore(const Clock& waiter) {
+  if (shares_ == nullptr) shares_ = std::make_unique<SharesByCore>();
+  for (const Pending& signal : pending_) {
+    signal.clock.ForEachAheadOf(waiter, [&](Stamp stamp) {
+      (*shares_)[stamp.core].Push({stamp.step, signal.amount});
+    });
+  }
+}
+
+// A step is needed if the signals that come after it are more than the wait can spare.
+void Payers::PayFromShares(int64_t spare, Clock& waiter) {
+  bool any_left = false;
+  for (auto& [core, shares] : *shares_) {
+    int64_t step = 0;
+    while (shares.total > spare) step = shares.PopEarliest().step;
+    waiter.Raise({core, step});
+    any_left = any_left || shares.total > 0;
+  }
+  if (!any_left) shares_ = nullptr;
 }
 
 void Payers::DropPaid() {
@@ -91,8 +89,7 @@ void Payers::DropPaid() {
   paid_ = 0;
 }
 
-// Merges each core's signals in pairs, under the later clock. That can hide a race, but never
-// invent one.
+// Merges each core's signals in pairs.
 void Payers::Thin() {
   DropPaid();
   absl::flat_hash_map<int, Pending*> unpaired;

@@ -139,7 +139,7 @@ void Touch::Rely(Record& earlier, const Box& box) {
 }
 
 void Touch::Report(const Record& earlier, const Box& box, Bytes bytes) {
-  const std::pair key(earlier.by.site, bytes);
+  const std::pair key(earlier.by, bytes);
   if (std::ranges::count(reported_, key) > 0) return;
   reported_.push_back(key);
   Finding finding = context_.findings.Race(ConflictWith(earlier, box), earlier, bytes);

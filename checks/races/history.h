@@ -88,7 +88,7 @@ class Touch {
   bool own_write_repeats_ = false;
   int finished_reads_ = 0;
   std::optional<std::vector<Run>> changes_;
-  std::vector<std::pair<const Site*, RaceFindings::Bytes>> reported_;
+  std::vector<std::pair<Toucher, RaceFindings::Bytes>> reported_;
 };
 
 }  // namespace pallas_sim
