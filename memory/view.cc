@@ -25,7 +25,8 @@ View OnTopOf(const View& view, std::span<const int64_t> shape) {
               .type = view.type,
               .dims = ContiguousDims(shape, view.type),
               .base = std::make_shared<const View>(view),
-              .overrun = view.overrun};
+              .overrun = view.overrun,
+              .undefined_index = view.undefined_index};
   // Padding has no address, so it cannot be mixed in among the elements.
   for (int d = 0; d < view.rank() && !result.overrun; ++d) {
     const View::Dim& dim = view.dims[d];

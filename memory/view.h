@@ -62,6 +62,9 @@ struct View {
   absl::InlinedVector<Dim, 5> dims;
   std::shared_ptr<const View> base;
   std::optional<Overrun> overrun;
+  // Where the undefined data came from that an index was computed from, or 0. That, too, is a fault
+  // only once the view is accessed.
+  uint32_t undefined_index = 0;
 };
 
 // Visits the bits of the buffer that make up the view, in the view's own order. Runs never overlap,

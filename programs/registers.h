@@ -36,6 +36,9 @@ struct Register {
   const std::byte* shadow = nullptr;
   size_t bytes = 0;
   bool is_scalar = false;
+  // `data` points into a buffer; and the slot is on the list of those that may.
+  bool lent = false;
+  bool listed = false;
   PooledBlock data_block;
   PooledBlock shadow_block;
 };
@@ -81,15 +84,23 @@ class Registers {
   void Borrow(Slot slot, const std::byte* data);
   void Release(Slot slot);
 
+  // Like Borrow, for a buffer's bytes: a load then needs no copy. Before they can change, Reclaim
+  // must copy the values that are still in use.
+  void Lend(Slot slot, const std::byte* data);
+  void Reclaim(const std::byte* begin, const std::byte* end);
+  void ReclaimAll();
+
   // Temporary room for an op.
   PooledBlock Scratch(size_t bytes) { return pool_.Take(bytes); }
 
  private:
   Register& At(Slot slot) { return registers_[static_cast<size_t>(slot)]; }
+  void MarkLent(Slot slot);
   void AdoptShadow(Slot slot, Origin origin, PooledBlock shadow);
 
   BlockPool& pool_;
   std::vector<Register> registers_;
+  std::vector<Slot> lent_;
 };
 
 }  // namespace pallas_sim

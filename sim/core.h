@@ -50,6 +50,8 @@ struct Launch {
   int64_t peak_vmem_bytes = 0;
 };
 
+struct Fiber;
+
 // A core that has run or is running a program. It outlives its launches.
 struct Core {
   CoreId id;
@@ -62,6 +64,8 @@ struct Core {
   const Launch* launch = nullptr;
   // Empty outside a grid.
   std::vector<int32_t> grid_step;
+  // The scheduler's own; null between launches.
+  Fiber* fiber = nullptr;
   Notes notes;
 };
 

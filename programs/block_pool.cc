@@ -1,0 +1,55 @@
+#include "programs/block_pool.h"
+
+#include <bit>
+#include <new>
+
+namespace pallas_sim {
+namespace {
+
+// Four classes for each power of two waste at most a quarter.
+constexpr size_t BytesOfClass(uint32_t size_class) {
+  return (size_t{4} + size_class % 4) << (size_class / 4 + 4);
+}
+
+uint32_t ClassOf(size_t bytes) {
+  if (bytes <= BytesOfClass(0)) return 0;
+  const int shift = static_cast<int>(std::bit_width(bytes - 1)) - 3;
+  return (shift - 4) * 4 + ((bytes - 1) >> shift) - 3;
+}
+
+}  // namespace
+
+void PooledBlock::GiveBack() {
+  BlockPool& pool = *header_->pool;
+  header_->next_free = std::exchange(pool.free_[header_->size_class], header_);
+  pool.idle_bytes_ += BytesOfClass(header_->size_class);
+}
+
+PooledBlock BlockPool::Take(size_t bytes) {
+  using Header = PooledBlock::Header;
+  if (bytes > size_t{1} << 48) throw std::bad_alloc();
+  const uint32_t size_class = ClassOf(bytes);
+  Header* header = free_[size_class];
+  if (header != nullptr) {
+    free_[size_class] = header->next_free;
+    idle_bytes_ -= BytesOfClass(size_class);
+  } else {
+    void* memory = ::operator new (sizeof(Header) + BytesOfClass(size_class),
+                                   std::align_val_t{alignof(Header)});
+    header = new (memory) Header{.pool = this, .size_class = size_class};
+  }
+  header->references = 1;
+  return PooledBlock(header);
+}
+
+void BlockPool::Trim(size_t bytes) {
+  for (size_t size_class = free_.size(); size_class-- > 0 && idle_bytes_ > bytes;) {
+    while (free_[size_class] != nullptr && idle_bytes_ > bytes) {
+      auto* header = std::exchange(free_[size_class], free_[size_class]->next_free);
+      idle_bytes_ -= BytesOfClass(size_class);
+      ::operator delete (header, std::align_val_t{alignof(PooledBlock::Header)});
+    }
+  }
+}
+
+}  // namespace pallas_sim

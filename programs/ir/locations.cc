@@ -1,0 +1,146 @@
+#include "programs/ir/locations.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_split.h"
+#include "sim/text.h"
+
+namespace pallas_sim::ir {
+namespace {
+
+// How many nodes are looked at for one location. It also ends a cycle of aliases.
+constexpr int kMostNodes = 400;
+
+}  // namespace
+
+Locations::Id Locations::Add(Node node) {
+  nodes_.push_back(std::move(node));
+  return nodes_.size() - 1;
+}
+
+Locations::Id Locations::Alias(std::string_view name) {
+  const auto [entry, is_new] = aliases_.try_emplace(std::string(name));
+  if (is_new) entry->second = Add({});
+  return entry->second;
+}
+
+Locations::Id Locations::ReadOptional() {
+  if (!scanner_.Accept("loc(")) return kUnknown;
+  const Id id = Read();
+  scanner_.Expect(")");
+  return id;
+}
+
+bool Locations::ReadAlias(std::string_view name) {
+  if (!scanner_.Accept("loc(")) return false;
+  const Id alias = Alias(name);
+  const Id meaning = Read();
+  scanner_.Expect(")");
+  nodes_[alias].children = {meaning};
+  return true;
+}
+
+void Locations::ReadSpan(Site& site) {
+  const auto number = [&] {
+    return static_cast<int>(std::min<int64_t>(scanner_.Natural(), std::numeric_limits<int>::max()));
+  };
+  site.end_line = site.line = number();
+  if (scanner_.Accept(":")) site.end_column = site.column = number();
+  if (!scanner_.Accept("to")) return;
+  if (scanner_.Peek() != ':') site.end_line = number();
+  scanner_.Expect(":");
+  site.end_column = number();
+}
+
+Locations::Id Locations::Read() {
+  const Scanner::Nested nested(scanner_);
+  Node node;
+  if (scanner_.Accept("#")) return Alias(scanner_.Word());
+  if (scanner_.Accept("unknown")) return kUnknown;
+  if (scanner_.Accept("callsite(")) {
+    node.kind = Node::Kind::kCall;
+    node.children.push_back(Read());
+    scanner_.Expect("at");
+    node.children.push_back(Read());
+    scanner_.Expect(")");
+  } else if (scanner_.Accept("fused")) {
+    if (scanner_.Accept("<")) scanner_.SkipToClosingAngle();
+    scanner_.Expect("[");
+    scanner_.List("]", [&] { node.children.push_back(Read()); });
+  } else {
+    node.site.file = scanner_.String();
+    node.kind = scanner_.Accept(":") ? Node::Kind::kFile : Node::Kind::kName;
+    if (node.kind == Node::Kind::kFile) {
+      ReadSpan(node.site);
+    } else if (scanner_.Accept("(")) {
+      node.children.push_back(Read());
+      scanner_.Expect(")");
+    }
+  }
+  return Add(std::move(node));
+}
+
+int Locations::CountPrimitives(std::string_view name) const {
+  int count = 0;
+  for (const absl::string_view part : absl::StrSplit(ToAbsl(name), '/')) {
+    const bool is_transformation = absl::StrContains(part, '(');
+    if (!is_transformation && !scopes_.contains(part)) ++count;
+  }
+  return count;
+}
+
+// JAX lowers each primitive once and inlines that at every use. The location is then named
+// "outer/inner", and is a call whose callee is wherever the primitive was used first: only the
+// caller is this op's line.
+void Locations::CollectFrames(Id id, int inlinings, int& budget, std::vector<Site>& frames) const {
+  if (--budget < 0) return;
+  const Node& node = nodes_[id];
+  const size_t before = frames.size();
+  switch (node.kind) {
+    case Node::Kind::kFile:
+      return frames.push_back(node.site);
+    case Node::Kind::kName:
+      inlinings = std::max(inlinings, CountPrimitives(node.site.file) - 1);
+      [[fallthrough]];
+    case Node::Kind::kGroup:
+      for (const Id child : node.children) {
+        if (frames.size() == before) CollectFrames(child, inlinings, budget, frames);
+      }
+      return;
+    case Node::Kind::kCall:
+      if (inlinings == 0) CollectFrames(node.children[0], 0, budget, frames);
+      CollectFrames(node.children[1], 0, budget, frames);
+      return;
+  }
+}
+
+const Site* Locations::SiteOf(Id id) {
+  Node& node = nodes_[id];
+  if (!std::exchange(node.resolved, true)) {
+    std::vector<Site> frames;
+    int budget = kMostNodes;
+    CollectFrames(id, 0, budget, frames);
+    for (auto frame = frames.rbegin(); frame != frames.rend(); ++frame) {
+      frame->caller = node.resolution;
+      node.resolution = sites_.Intern(*frame);
+    }
+  }
+  return node.resolution;
+}
+
+std::string Locations::NameOf(Id id, std::string_view prefix) const {
+  std::vector<Id> unvisited = {id};
+  for (int budget = kMostNodes; budget > 0 && !unvisited.empty(); --budget) {
+    const Node& node = nodes_[unvisited.back()];
+    unvisited.pop_back();
+    if (node.kind == Node::Kind::kName && node.site.file.starts_with(prefix)) {
+      return node.site.file.substr(prefix.size());
+    }
+    unvisited.insert(unvisited.end(), node.children.rbegin(), node.children.rend());
+  }
+  return "";
+}
+
+}  // namespace pallas_sim::ir

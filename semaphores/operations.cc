@@ -1,0 +1,81 @@
+#include "semaphores/operations.h"
+
+#include <algorithm>
+#include <optional>
+
+#include "sim/scheduler.h"
+
+namespace pallas_sim {
+namespace {
+
+// The arrival that will bring the count up to `amount`, if it is under way.
+const Arrival* Decisive(const Semaphore& semaphore, int64_t amount) {
+  int64_t count = semaphore.arrived - semaphore.consumed;
+  for (const Arrival& arrival : semaphore.under_way) {
+    count += arrival.amount;
+    if (count >= amount) return &arrival;
+  }
+  return nullptr;
+}
+
+class Waiting {
+ public:
+  Waiting(Semaphore& semaphore, Core& core) : semaphore_(semaphore), core_(core) {
+    semaphore.waiters.push_back(&core);
+  }
+  Waiting(const Waiting&) = delete;
+  Waiting& operator=(const Waiting&) = delete;
+  ~Waiting() {
+    auto& waiters = semaphore_.waiters;
+    waiters.erase(std::find(waiters.begin(), waiters.end(), &core_));
+  }
+
+ private:
+  Semaphore& semaphore_;
+  Core& core_;
+};
+
+}  // namespace
+
+void Post(Semaphore& semaphore, const Arrival& arrival) {
+  semaphore.issued += arrival.amount;
+  auto& under_way = semaphore.under_way;
+  auto* place = under_way.end();
+  while (place != under_way.begin() && (place - 1)->arrives_at > arrival.arrives_at) --place;
+  under_way.insert(place, arrival);
+  // Each looks again when this arrives; one that it does not satisfy sleeps on.
+  for (Core* waiter : semaphore.waiters) Scheduler::WakeAt(*waiter, arrival.arrives_at);
+}
+
+int64_t CountAt(Semaphore& semaphore, Cycles now) {
+  auto& under_way = semaphore.under_way;
+  auto* landed = under_way.begin();
+  for (; landed != under_way.end() && landed->arrives_at <= now; ++landed) {
+    semaphore.arrived += landed->amount;
+  }
+  under_way.erase(under_way.begin(), landed);
+  return semaphore.arrived - semaphore.consumed;
+}
+
+void Await(Core& core, Semaphore& semaphore, int64_t amount, const Site* site,
+           const Events& events) {
+  const Cycles began_at = core.now;
+  std::optional<Arrival> cause;
+  if (CountAt(semaphore, core.now) < amount) {
+    const Waiting waiting(semaphore, core);
+    do {
+      if (const Arrival* next = Decisive(semaphore, amount)) {
+        Scheduler::WakeAt(core, next->arrives_at);
+      }
+      Scheduler::Sleep(core);
+      const Arrival* decisive = Decisive(semaphore, amount);
+      cause = decisive != nullptr ? std::optional(*decisive) : std::nullopt;
+    } while (CountAt(semaphore, core.now) < amount);
+  }
+  semaphore.consumed += amount;
+  const bool stalled = cause.has_value() && core.now > began_at;
+  events.Emit(&Observer::OnWait, core,
+              Wait{&semaphore, amount, site, began_at, stalled ? &*cause : nullptr});
+}
+
+}  // namespace pallas_sim

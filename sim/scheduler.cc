@@ -1,0 +1,160 @@
+#include "sim/scheduler.h"
+
+#include <algorithm>
+#include <boost/context/protected_fixedsize_stack.hpp>
+#include <boost/fiber/context.hpp>
+#include <boost/fiber/fiber.hpp>
+
+#include "sim/random.h"
+
+namespace pallas_sim {
+namespace {
+
+// Only the pages that are touched take memory. The reader's limit on nesting keeps well below it.
+constexpr size_t kStackBytes = size_t{1} << 20;
+constexpr size_t kIdleStacks = 256;
+
+boost::context::stack_context StackAt(void* top) {
+  boost::context::stack_context stack;
+  stack.sp = top;
+  stack.size = kStackBytes + boost::context::stack_traits::page_size();
+  return stack;
+}
+
+void Unmap(void* top) {
+  boost::context::stack_context stack = StackAt(top);
+  boost::context::protected_fixedsize_stack(kStackBytes).deallocate(stack);
+}
+
+// The stack belongs to the scheduler, which knows when Boost has finished with it.
+struct LentStack {
+  boost::context::stack_context allocate() const { return StackAt(top); }
+  void deallocate(boost::context::stack_context& /*stack*/) const noexcept { *in_use = false; }
+
+  void* top;
+  bool* in_use;
+};
+
+}  // namespace
+
+struct Fiber {
+  Scheduler* scheduler = nullptr;
+  Core* core = nullptr;
+  boost::fibers::fiber fiber;
+  boost::fibers::context* context = nullptr;
+  void* stack = nullptr;
+  bool stack_in_use = false;
+  bool ended = false;
+  // Of the event that will wake it, or 0.
+  uint64_t event = 0;
+  Cycles wakes_at = 0;
+};
+
+StackPool::~StackPool() { std::for_each(idle_.begin(), idle_.end(), Unmap); }
+
+void* StackPool::Take() {
+  if (idle_.empty()) return boost::context::protected_fixedsize_stack(kStackBytes).allocate().sp;
+  void* top = idle_.back();
+  idle_.pop_back();
+  return top;
+}
+
+void StackPool::GiveBack(void* top) {
+  if (idle_.size() == kIdleStacks) return Unmap(top);
+  idle_.push_back(top);
+}
+
+Scheduler::Scheduler(StackPool& stacks, uint64_t seed)
+    : stacks_(stacks), seed_(seed), main_(std::make_unique<Fiber>()) {
+  main_->context = boost::fibers::context::active();
+}
+
+Scheduler::~Scheduler() {
+  HaltAll();
+  for (const auto& fiber : fibers_) fiber->fiber.join();
+  for (const auto& fiber : fibers_) {
+    // Boost's dispatcher lets go of a fiber that has ended on its next turn.
+    while (fiber->stack_in_use) main_->context->yield();
+    stacks_.GiveBack(fiber->stack);
+  }
+}
+
+void Scheduler::Spawn(Core& core, std::function<void()> body) {
+  fibers_.reserve(std::bit_ceil(fibers_.size() + 1));
+  auto owned = std::make_unique<Fiber>();
+  Fiber* fiber = owned.get();
+  fiber->scheduler = this;
+  fiber->core = &core;
+  fiber->stack = stacks_.Take();
+  fiber->stack_in_use = true;
+  const auto live = [this, fiber, body = std::move(body)] {
+    fiber->context = boost::fibers::context::active();
+    fiber->context->suspend();
+    try {
+      if (!halting_) body();
+    } catch (const Halted&) {
+      // Unwinding was all that it was for.
+    }
+    fiber->ended = true;
+    fiber->core->fiber = nullptr;
+    fiber->context->schedule(main_->context);
+  };
+  fiber->fiber = boost::fibers::fiber(boost::fibers::launch::dispatch, std::allocator_arg,
+                                      LentStack{fiber->stack, &fiber->stack_in_use}, live);
+  fibers_.push_back(std::move(owned));
+  core.fiber = fiber;
+  WakeAt(core, core.now);
+}
+
+Fiber* Scheduler::PopNext() {
+  while (!queue_.empty()) {
+    const Event event = queue_.top();
+    queue_.pop();
+    if (event.fiber->event != event.number) continue;
+    event.fiber->event = 0;
+    event.fiber->core->now = std::max(event.fiber->core->now, event.time);
+    return event.fiber;
+  }
+  return nullptr;
+}
+
+void Scheduler::Run() {
+  while (Fiber* next = PopNext()) next->context->resume();
+}
+
+void Scheduler::HaltAll() {
+  halting_ = true;
+  for (const auto& fiber : fibers_) {
+    if (!fiber->ended) fiber->context->resume();
+  }
+  queue_ = {};
+  halting_ = false;
+}
+
+void Scheduler::CatchUp(Core& core) {
+  const auto& queue = core.fiber->scheduler->queue_;
+  if (queue.empty() || queue.top().time > core.now) return;
+  WakeAt(core, core.now);
+  Sleep(core);
+}
+
+void Scheduler::Sleep(Core& core) {
+  Scheduler& self = *core.fiber->scheduler;
+  Fiber* next = self.PopNext();
+  if (next == core.fiber) return;
+  (next != nullptr ? next : self.main_.get())->context->resume();
+  if (self.halting_) throw Halted{};
+}
+
+void Scheduler::WakeAt(Core& core, Cycles time) {
+  Fiber& fiber = *core.fiber;
+  time = std::max(time, core.now);
+  if (fiber.event != 0 && fiber.wakes_at <= time) return;
+  Scheduler& self = *fiber.scheduler;
+  fiber.event = ++self.events_made_;
+  fiber.wakes_at = time;
+  const uint64_t tie = self.seed_ == 0 ? 0 : Mix(self.seed_, fiber.event);
+  self.queue_.push({time, tie, fiber.event, &fiber});
+}
+
+}  // namespace pallas_sim
