@@ -133,7 +133,8 @@ void View::Slice(int dim, int64_t start, int64_t size, int64_t step, const Site*
   cut.room = std::max<int64_t>(cut.room - start, 0);
   cut.size = size;
   if (step != 1 && size > 1) {
-    cut.room = CeilDiv(cut.room, step);
+    // A step of 0 repeats one element.
+    cut.room = step > 0 ? CeilDiv(cut.room, step) : cut.room > 0 ? size : 0;
     cut.stride *= step;
   }
 }

@@ -65,6 +65,8 @@ struct View {
   // Where the undefined data came from that an index was computed from, or 0. That, too, is a fault
   // only once the view is accessed.
   uint32_t undefined_index = 0;
+  // The same for a size alone, which is all that a wait takes from a view.
+  uint32_t undefined_size = 0;
 };
 
 // Visits the bits of the buffer that make up the view, in the view's own order. Runs never overlap,

@@ -25,6 +25,7 @@ struct KernelSpec {
   // It is under a branch, so some of those devices may never launch it.
   bool conditional = false;
 
+  int result_count = 0;
   // (operand, result), where operands count dynamic grid bounds too.
   std::vector<std::pair<int, int>> aliases;
   // Operands and results that XLA keeps in VMEM or SMEM, so that they need no copy.
@@ -44,6 +45,8 @@ struct KernelSpec {
 
 // An operand or a result, row-major. It belongs to the caller, and is used only during the launch.
 struct HostArray {
+  size_t bytes() const { return CeilDiv(ElementCount(shape) * BitsOf(type), 8); }
+
   // May be null in a timing-only run, where the kernel has no need of the values.
   void* data = nullptr;
   ElementType type = ElementType::kI32;

@@ -38,6 +38,7 @@ class OpBuilder {
 
   // For ops with regions or allocations.
   FunctionCompiler& compiler() const { return compiler_; }
+  Code& code() const { return code_; }
 
  private:
   FunctionCompiler& compiler_;

@@ -32,9 +32,9 @@ struct SessionOptions {
   // Keep a hash of each launch's results, to compare schedules by.
   bool hash_results = false;
   // A device that others wait for counts as never launching once the process has been idle for the
-  // first time, or has been waiting for the second.
+  // first time, or no device has launched for the second.
   std::chrono::milliseconds idle_timeout{1500};
-  std::chrono::milliseconds launch_timeout{30'000};
+  std::chrono::milliseconds launch_timeout{600'000};
   // Takes each line of `debug_print`. Null means standard error.
   std::function<void(std::string_view)> print;
 };

@@ -40,6 +40,8 @@ class Waiting {
 void Post(Semaphore& semaphore, const Arrival& arrival) {
   semaphore.issued += arrival.amount;
   auto& under_way = semaphore.under_way;
+  // Counting in what has landed keeps the list short where nobody waits for a long time.
+  if (semaphore.waiters.empty()) CountAt(semaphore, arrival.issued_at);
   auto* place = under_way.end();
   while (place != under_way.begin() && (place - 1)->arrives_at > arrival.arrives_at) --place;
   under_way.insert(place, arrival);

@@ -13,17 +13,6 @@ namespace {
 
 using Kind = Attribute::Kind;
 
-std::optional<MemorySpace> MemorySpaceNamed(std::string_view name) {
-  if (name == "any" || name == "hbm") return MemorySpace::kHbm;
-  if (name == "vmem") return MemorySpace::kVmem;
-  if (name == "vmem_shared") return MemorySpace::kVmemShared;
-  if (name == "smem") return MemorySpace::kSmem;
-  if (name == "cmem") return MemorySpace::kCmem;
-  if (name == "host") return MemorySpace::kHost;
-  if (name == "semaphore_mem") return MemorySpace::kSemaphore;
-  return std::nullopt;
-}
-
 bool IsWithinLimits(const Type& type) {
   const int64_t most = type.is_vector() ? limits::kVectorElements : limits::kArrayElements;
   int64_t elements = 1;
@@ -35,6 +24,17 @@ bool IsWithinLimits(const Type& type) {
 }
 
 }  // namespace
+
+std::optional<MemorySpace> MemorySpaceNamed(std::string_view name) {
+  if (name == "any" || name == "hbm") return MemorySpace::kHbm;
+  if (name == "vmem") return MemorySpace::kVmem;
+  if (name == "vmem_shared") return MemorySpace::kVmemShared;
+  if (name == "smem") return MemorySpace::kSmem;
+  if (name == "cmem") return MemorySpace::kCmem;
+  if (name == "host") return MemorySpace::kHost;
+  if (name == "semaphore_mem") return MemorySpace::kSemaphore;
+  return std::nullopt;
+}
 
 std::optional<CoreKind> CoreKindNamed(std::string_view name) {
   if (name == "tc") return CoreKind::kTensorCore;

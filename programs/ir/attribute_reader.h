@@ -40,6 +40,7 @@ class AttributeReader {
   bool in_alias_ = false;
 };
 
+std::optional<MemorySpace> MemorySpaceNamed(std::string_view name);
 std::optional<CoreKind> CoreKindNamed(std::string_view name);
 
 }  // namespace pallas_sim::ir

@@ -89,8 +89,7 @@ void Settle(ffi::Promise promise, const absl::Status& status) {
 // What a failed launch leaves goes on through the program, and must be the same in every run.
 void Zero(const std::vector<HostArray>& arrays) {
   for (const HostArray& array : arrays) {
-    const int64_t bytes = CeilDiv(ElementCount(array.shape) * BitsOf(array.type), 8);
-    if (bytes > 0 && array.data != nullptr) std::memset(array.data, 0, bytes);
+    if (array.data != nullptr) std::memset(array.data, 0, array.bytes());
   }
 }
 

@@ -128,6 +128,7 @@ void BindKernelSpec(nb::module_& module) {
       .def_rw("call_stack", &KernelSpec::call_stack)
       .def_rw("devices", &KernelSpec::devices)
       .def_rw("conditional", &KernelSpec::conditional)
+      .def_rw("result_count", &KernelSpec::result_count)
       .def_rw("aliases", &KernelSpec::aliases)
       .def_rw("resident_operands", &KernelSpec::resident_operands)
       .def_rw("resident_results", &KernelSpec::resident_results)

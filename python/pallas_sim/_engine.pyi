@@ -81,6 +81,7 @@ class KernelSpec:
     call_stack: list[Site]
     devices: list[int]
     conditional: bool
+    result_count: int
     aliases: list[tuple[int, int]]
     resident_operands: list[int]
     resident_results: list[int]

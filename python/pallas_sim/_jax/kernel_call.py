@@ -32,6 +32,7 @@ def read_kernel(op: Any, default_vmem_limit: int | None) -> _engine.KernelSpec:
     spec.name = op.attributes["kernel_name"].value if "kernel_name" in op.attributes else "kernel"
     spec.ir = _generic_form(call["body"])
     spec.call_stack = _call_stack(op.location)
+    spec.result_count = len(op.results)
     spec.aliases = aliases(op)
     spec.resident_operands = [
         entry["operand_index"] for entry in _resident(call, "input_memory_space_colors")

@@ -1,0 +1,55 @@
+#include "dma/engine.h"
+
+#include "semaphores/operations.h"
+#include "sim/random.h"
+
+namespace pallas_sim {
+
+DmaEngine::DmaEngine(const Chip& chip, const Topology& topology, const Events& events,
+                     uint64_t seed)
+    : events_(events), fabric_(chip, topology), seed_(seed), counts_(topology.device_count()) {}
+
+// Spread evenly over the orders of magnitude up to 16,384 cycles, so that a few are very late and
+// cores overtake each other by whole loop iterations.
+Cycles DmaEngine::Jitter(uint64_t id) const {
+  if (seed_ == 0) return 0;
+  const uint64_t bits = Mix(seed_, id);
+  return static_cast<Cycles>((bits >> 8) & ((uint64_t{1} << bits % 15) - 1));
+}
+
+void DmaEngine::Signal(Core& core, Semaphore& semaphore, int64_t amount, const Site* site) {
+  const uint64_t id = NextId(core.id.device);
+  const bool own = semaphore.owner == core.id;
+  const Cycles latency = own ? 0 : fabric_.SignalLatency(core.id, semaphore.owner) + Jitter(id);
+  const Arrival arrival{.id = id,
+                        .issuer = &core,
+                        .site = site,
+                        .amount = amount,
+                        .issued_at = core.now,
+                        .arrives_at = core.now + latency};
+  Post(semaphore, arrival);
+  events_.Emit(&Observer::OnSignal, core, pallas_sim::Signal{&semaphore, arrival});
+}
+
+void DmaEngine::Start(Core& core, Transfer& transfer) {
+  transfer.id = NextId(core.id.device);
+  transfer.issuer = core.id;
+  transfer.started_at = core.now;
+  transfer.times = fabric_.Book(transfer, Jitter(transfer.id));
+  const auto feed = [&](Semaphore& semaphore, int64_t amount, Cycles time) {
+    Post(semaphore, {.id = transfer.id,
+                     .issuer = &core,
+                     .site = transfer.site,
+                     .is_transfer = true,
+                     .amount = amount,
+                     .issued_at = core.now,
+                     .arrives_at = time});
+  };
+  if (transfer.on_read != nullptr) {
+    feed(*transfer.on_read, transfer.read_amount, transfer.times.read_at);
+  }
+  feed(*transfer.on_written, transfer.written_amount, transfer.times.written_at);
+  events_.Emit(&Observer::OnTransfer, core, transfer);
+}
+
+}  // namespace pallas_sim

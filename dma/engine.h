@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "dma/fabric.h"
+#include "dma/transfer.h"
+#include "sim/observer.h"
+
+namespace pallas_sim {
+
+// Sends signals and transfers on their way: numbers them, times them, and feeds their semaphores.
+class DmaEngine {
+ public:
+  // The first three must outlive it. A seed other than 0 adds a random latency to each.
+  DmaEngine(const Chip& chip, const Topology& topology, const Events& events, uint64_t seed);
+
+  // Unique in the run. Each device counts for itself, so the order among devices plays no part.
+  uint64_t NextId(int device) { return static_cast<uint64_t>(device) << 40 | ++counts_[device]; }
+
+  // Each is called on the core's fiber, once it has caught up with the others.
+  void Signal(Core& core, Semaphore& semaphore, int64_t amount, const Site* site);
+  // Fills in the transfer's id, issuer and times. The caller then moves the bytes.
+  void Start(Core& core, Transfer& transfer);
+
+ private:
+  Cycles Jitter(uint64_t id) const;
+
+  const Events& events_;
+  Fabric fabric_;
+  uint64_t seed_;
+  std::vector<uint64_t> counts_;
+};
+
+}  // namespace pallas_sim

@@ -1,0 +1,189 @@
+#include "programs/compile/function_compiler.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "programs/compile/block_pieces.h"
+#include "programs/launch/processor.h"
+
+namespace pallas_sim {
+namespace {
+
+bool IsTerminator(const ir::Op& op) {
+  return op.name == "scf.yield" || op.name == "scf.condition" || op.name == "tpu.yield" ||
+         op.name == "func.return";
+}
+
+bool IsIndex(const ir::Type& type) { return type.is_scalar() && type.element == ElementType::kI32; }
+
+// For each op of a block, the block's own vectors that nothing uses after it.
+std::vector<std::vector<const ir::Value*>> LastUses(const ir::Block& block) {
+  absl::flat_hash_map<const ir::Value*, size_t> last;
+  std::vector<const ir::Value*> vectors;
+  const auto define = [&](std::span<ir::Value* const> values, size_t at) {
+    for (const ir::Value* value : values) {
+      if (value->type.is_vector()) last[vectors.emplace_back(value)] = at;
+    }
+  };
+  define(block.arguments, 0);
+  for (size_t at = 0; at < block.ops.size(); ++at) {
+    const auto use = [&](const ir::Op& op) {
+      for (const ir::Value* operand : op.operands) {
+        if (const auto found = last.find(operand); found != last.end()) found->second = at;
+      }
+    };
+    use(*block.ops[at]);
+    for (const ir::Block& region : block.ops[at]->regions) ForEachOp(region, use);
+    define(block.ops[at]->results, at);
+  }
+  std::vector<std::vector<const ir::Value*>> uses(block.ops.size());
+  for (const ir::Value* value : vectors) uses[last[value]].push_back(value);
+  return uses;
+}
+
+void RefuseUnknownTypes(const ir::Op& op) {
+  for (const auto* values : {&op.operands, &op.results}) {
+    for (const ir::Value* value : *values) {
+      const ir::Type& type = value->type;
+      if (type.kind == ir::Type::Kind::kUnknown ||
+          (type.is_scalar() && IsSemaphore(type.element))) {
+        op.NotSimulated(absl::StrCat("the type ", ir::ToString(type)));
+      }
+    }
+  }
+}
+
+}  // namespace
+
+Function FunctionCompiler::Compile(KernelContext& context, const CoreProgram& plan,
+                                   const ir::Op& function, size_t results) {
+  FunctionCompiler compiler(context, plan);
+  compiler.op_ = &function;
+  Function& compiled = compiler.function_;
+  const ir::Block& body = function.Region(0);
+  for (const ir::Value* argument : body.arguments) {
+    if (compiled.indices.size() < plan.grid.size()) {
+      function.Require(IsIndex(argument->type), "an i32 for each grid dimension");
+      compiled.indices.push_back(compiler.SlotOf(*argument));
+    } else {
+      compiled.refs.push_back(compiler.ViewOf(*argument));
+    }
+  }
+  function.Require(!body.ops.empty() && body.ops.back()->operands.size() == results,
+                   absl::StrCat(results, " results"));
+  const std::vector<ir::Value*>& returned = body.ops.back()->operands;
+  compiler.CompileRegion(body, returned, compiled.code);
+  for (const ir::Value* result : returned) {
+    function.Require(IsIndex(result->type), "i32 results");
+    compiled.results.push_back(compiler.SlotOf(*result));
+  }
+  return std::move(compiled);
+}
+
+Slot FunctionCompiler::SlotOf(const ir::Value& value) {
+  const ir::Type& type = value.type;
+  op_->Require(type.is_scalar() || type.is_vector(), "a scalar or a vector");
+  const auto [place, is_new] = places_.try_emplace(value.id, function_.slots.size());
+  if (is_new)
+    function_.slots.push_back({static_cast<size_t>(type.value_bytes()), type.is_scalar()});
+  return Slot{place->second};
+}
+
+ViewSlot FunctionCompiler::ViewOf(const ir::Value& value) {
+  context_.RootOf(value, *op_);
+  const auto [place, is_new] = places_.try_emplace(value.id, function_.views);
+  if (is_new) ++function_.views;
+  return ViewSlot{place->second};
+}
+
+void FunctionCompiler::Preset(const ir::Value& scalar, uint32_t bits) {
+  op_->Require(scalar.type.is_scalar(), "a scalar");
+  const auto slot = static_cast<size_t>(SlotOf(scalar));
+  function_.slots[slot].preset = bits;
+}
+
+void FunctionCompiler::CompileRegion(const ir::Block& region, std::span<ir::Value* const> targets,
+                                     Code& code) {
+  op_->Require(!region.ops.empty() && IsTerminator(*region.ops.back()), "a terminator");
+  const ir::Op* outer_op = op_;
+  const auto outer_targets = std::exchange(targets_, targets);
+  const auto last_uses = LastUses(region);
+  const std::span<const ir::Op* const> ops = region.ops;
+  size_t piece_begin = 0;
+  std::vector<BlockPiece> pieces;
+  for (size_t at = 0; at < ops.size(); ++at) {
+    const ir::Op& op = *ops[at];
+    op.Require(!IsTerminator(op) || at + 1 == ops.size(), "to be the last of its block");
+    const Effect effect = EffectOf(op);
+    const bool ends_block = effect == Effect::kStep || effect == Effect::kControl;
+    if (ends_block || op.name == "tpu.trace_start" || op.name == "tpu.trace_stop") {
+      Work* work = &context_.program.block_costs.emplace_back();
+      pieces.push_back({ops.subspan(piece_begin, at + 1 - piece_begin), work});
+      piece_begin = at + 1;
+      code.Append([work](Frame& frame) { frame.processor().Spend(*work); });
+    }
+    if (effect == Effect::kStep) code.Append([](Frame& frame) { frame.ReclaimAll(); });
+    CompileOp(op, effect, code);
+    if (ends_block) {
+      ChargeBlock(pieces, context_.chip, plan_.kind);
+      pieces.clear();
+    }
+    EmitReleases(last_uses[at], code);
+  }
+  targets_ = outer_targets;
+  op_ = outer_op;
+}
+
+void FunctionCompiler::CompileOp(const ir::Op& op, Effect effect, Code& code) {
+  op_ = &op;
+  const OpDefinition* definition = FindOp(op.name);
+  if (definition == nullptr) op.NotSimulated("");
+  RefuseUnknownTypes(op);
+  op.Require(op.regions.empty() || (effect == Effect::kControl && !IsTerminator(op)), "no regions");
+  const bool skipped =
+      effect == Effect::kUnitState
+          ? !context_.unit_state_needed
+          : effect == Effect::kPure &&
+                std::ranges::none_of(op.results, [&](const ir::Value* v) { return IsNeeded(*v); });
+  // An op that is skipped is still verified.
+  Code unused;
+  OpBuilder builder(*this, skipped ? unused : code);
+  definition->compile(op, builder);
+  op_ = &op;
+  for (const ir::Value* result : op.results) {
+    op.Require(places_.contains(result->id), "fewer results");
+  }
+}
+
+void FunctionCompiler::EmitMoves(std::span<ir::Value* const> sources,
+                                 std::span<ir::Value* const> targets, Code& code) {
+  op_->Require(sources.size() == targets.size(), "as many values as it hands on");
+  for (size_t i = 0; i < sources.size(); ++i) {
+    if (sources[i]->type.is_memref()) op_->NotSimulated("a ref that a branch or a loop chooses");
+    op_->Require(sources[i]->type == targets[i]->type, "values of the types that it hands on");
+    const Slot source = SlotOf(*sources[i]);
+    const Slot target = SlotOf(*targets[i]);
+    if (source == target || !IsNeeded(*targets[i])) continue;
+    if (sources[i]->type.is_scalar()) {
+      code.Append([=](Frame& f) { f.SetScalar(target, f[source].bits, f[source].origin); });
+    } else {
+      code.Append([=](Frame& frame) { frame.Alias(target, source); });
+    }
+  }
+}
+
+void FunctionCompiler::EmitReleases(const std::vector<const ir::Value*>& values, Code& code) {
+  for (const ir::Value* value : values) {
+    if (IsNeeded(*value)) code.Append([slot = SlotOf(*value)](Frame& f) { f.Release(slot); });
+  }
+}
+
+const Chip& OpBuilder::chip() const { return compiler_.context().chip; }
+const EngineOptions& OpBuilder::options() const { return compiler_.context().options; }
+CoreKind OpBuilder::core_kind() const { return compiler_.plan().kind; }
+Slot OpBuilder::SlotOf(const ir::Value& value) { return compiler_.SlotOf(value); }
+ViewSlot OpBuilder::ViewOf(const ir::Value& value) { return compiler_.ViewOf(value); }
+void OpBuilder::Preset(const ir::Value& scalar, uint32_t bits) { compiler_.Preset(scalar, bits); }
+
+}  // namespace pallas_sim

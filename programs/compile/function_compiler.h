@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "programs/compile/kernel_context.h"
+
+namespace pallas_sim {
+
+// Turns one function into code: assigns slots, has each op's definition emit its instructions,
+// frees each vector after its last use, and charges each straight-line block its cost.
+class FunctionCompiler {
+ public:
+  // `results` is how many i32s the function has to return.
+  static Function Compile(KernelContext& context, const CoreProgram& plan, const ir::Op& function,
+                          size_t results);
+
+  KernelContext& context() const { return context_; }
+  const CoreProgram& plan() const { return plan_; }
+  // The op that is being compiled.
+  const ir::Op& op() const { return *op_; }
+
+  Slot SlotOf(const ir::Value& value);
+  ViewSlot ViewOf(const ir::Value& value);
+  void Preset(const ir::Value& scalar, uint32_t bits);
+  // False for a value that a timing-only run does not compute.
+  bool IsNeeded(const ir::Value& value) const { return context_.needed[value.id]; }
+
+  // Appends a region, whose terminator hands its operands to `targets`.
+  void CompileRegion(const ir::Block& region, std::span<ir::Value* const> targets, Code& code);
+  // Those of the innermost region.
+  std::span<ir::Value* const> targets() const { return targets_; }
+  // Appends the copying of each source to its target, which must have its type.
+  void EmitMoves(std::span<ir::Value* const> sources, std::span<ir::Value* const> targets,
+                 Code& code);
+
+ private:
+  FunctionCompiler(KernelContext& context, const CoreProgram& plan)
+      : context_(context), plan_(plan) {}
+
+  void CompileOp(const ir::Op& op, Effect effect, Code& code);
+  void EmitReleases(const std::vector<const ir::Value*>& values, Code& code);
+
+  KernelContext& context_;
+  const CoreProgram& plan_;
+  Function function_;
+  const ir::Op* op_ = nullptr;
+  std::span<ir::Value* const> targets_;
+  // By value id: its slot, or its view's.
+  absl::flat_hash_map<int, uint32_t> places_;
+};
+
+}  // namespace pallas_sim

@@ -1,0 +1,73 @@
+#include "programs/compile/program.h"
+
+#include <algorithm>
+
+#include "programs/compile/arguments.h"
+#include "programs/compile/capacity.h"
+#include "programs/compile/function_compiler.h"
+#include "programs/compile/needed_values.h"
+#include "programs/compile/simplify.h"
+#include "programs/ir/reader.h"
+
+namespace pallas_sim {
+namespace {
+
+void CompileFunctions(KernelContext& context, const CoreSource& source, CoreProgram& plan) {
+  plan.body = FunctionCompiler::Compile(context, plan, *source.body, 0);
+  for (size_t w = 0; w < plan.windows.size(); ++w) {
+    const ir::Op* index_map = source.index_maps[w];
+    if (index_map == nullptr) continue;
+    Window& window = plan.windows[w];
+    const size_t rank = context.program.allocations[window.blocks].shape.size();
+    window.index_map = FunctionCompiler::Compile(context, plan, *index_map, rank);
+    ForEachOp(index_map->Region(0), [&](const ir::Op& op) {
+      if (op.site != context.program.site) window.index_map_site = op.site;
+    });
+  }
+}
+
+}  // namespace
+
+const CoreProgram* Program::ProgramFor(CoreKind kind) const {
+  const auto found = std::ranges::find(core_programs, kind, &CoreProgram::kind);
+  return found != core_programs.end() ? &*found : nullptr;
+}
+
+bool Program::UsesLastingSemaphores() const {
+  return std::ranges::any_of(allocations, [](const AllocationSpec& allocation) {
+    return allocation.is_barrier || (allocation.is_semaphore() && allocation.is_external());
+  });
+}
+
+Work Overhead(Cycles cycles, const Site* site) {
+  return {.cycles = cycles, .lines = {{site, cycles}}};
+}
+
+std::unique_ptr<const Program> CompileKernel(const KernelSpec& spec, const Site* site,
+                                             const Chip& chip, const EngineOptions& options,
+                                             SiteTable& sites) {
+  const std::unique_ptr<ir::Module> module = ir::ReadModule(spec.ir, sites, site);
+  Simplify(*module);
+  auto program = std::make_unique<Program>();
+  program->site = site;
+  KernelContext context{.spec = spec,
+                        .chip = chip,
+                        .options = options,
+                        .module = *module,
+                        .program = *program,
+                        .roots = std::vector<int>(module->values.size(), -1),
+                        .needed = std::vector<bool>(module->values.size(), true)};
+  const std::vector<CoreSource> sources = PlanKernel(context);
+  if (options.timing_only) FindNeededValues(context, sources);
+  for (size_t i = 0; i < sources.size(); ++i) {
+    CompileFunctions(context, sources[i], program->core_programs[i]);
+  }
+  CheckCapacity(context, sources);
+  const bool on_tensor_core = program->ProgramFor(CoreKind::kTensorCore) != nullptr;
+  program->launch_overhead = Overhead(
+      on_tensor_core ? chip.overheads.tensor_core_launch : chip.overheads.sparse_core_launch, site);
+  program->grid_step_overhead = Overhead(chip.overheads.grid_step, site);
+  return program;
+}
+
+}  // namespace pallas_sim

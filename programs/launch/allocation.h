@@ -1,0 +1,31 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "memory/view.h"
+#include "programs/block_pool.h"
+#include "programs/launch/origins.h"
+#include "semaphores/semaphore.h"
+
+namespace pallas_sim {
+
+using Semaphores = std::shared_ptr<std::vector<Semaphore>>;
+
+// One instance of an AllocationSpec. Every buffer that a view names is one of these.
+struct Allocation : Buffer {
+  static Allocation& Of(const View& view) { return static_cast<Allocation&>(*view.buffer); }
+
+  // Which of the program's allocations it is, and which copy of that.
+  int index = 0;
+  int copy = 0;
+  // Empty where the bytes are XLA's.
+  PooledBlock storage;
+  // For an array of semaphores, in row-major order.
+  Semaphores semaphores;
+  // For a window's block: why the parts that the pipeline left unwritten are so.
+  UndefinedSource::Cause unwritten_cause = UndefinedSource::Cause::kNeverWritten;
+  const Site* index_map = nullptr;
+};
+
+}  // namespace pallas_sim

@@ -1,0 +1,76 @@
+#include "programs/launch/carried.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "memory/definedness.h"
+
+namespace pallas_sim {
+namespace {
+
+// Tells a handle from whatever is in an array that no kernel has written.
+constexpr uint32_t kHandleTag = 0x5E000000;
+constexpr uint32_t kHandleCount = 0x01000000;
+
+bool IsUnfinished(const Semaphore& semaphore) { return semaphore.issued != semaphore.consumed; }
+
+}  // namespace
+
+uint32_t Carried::HandleIn(const HostArray& array) {
+  uint32_t handle = 0;
+  if (array.data != nullptr && ElementCount(array.shape) > 0) {
+    std::memcpy(&handle, array.data, sizeof(handle));
+  }
+  return handle - kHandleTag < kHandleCount ? handle : 0;
+}
+
+uint32_t Carried::NewHandle() { return kHandleTag + handles_++ % kHandleCount; }
+
+Semaphores Carried::Find(uint32_t handle, const CoreId& owner) const {
+  const auto found = semaphores_.find({handle, owner});
+  return found != semaphores_.end() ? found->second : nullptr;
+}
+
+void Carried::Keep(uint32_t handle, const CoreId& owner, Semaphores semaphores) {
+  semaphores_[{handle, owner}] = std::move(semaphores);
+}
+
+std::shared_ptr<Allocation> Carried::TakeBuffer(const HostArray& array) {
+  auto node = buffers_.extract(array.data);
+  if (node.empty() || node.mapped()->shape != array.shape ||
+      BitsOf(node.mapped()->type) != BitsOf(array.type)) {
+    return nullptr;
+  }
+  return std::move(node.mapped());
+}
+
+void Carried::KeepBuffer(std::shared_ptr<Allocation> buffer, const void* address) {
+  buffer->data = nullptr;
+  buffer->storage = {};
+  buffer->undefined.reset();
+  if (address != nullptr) buffers_[address] = std::move(buffer);
+}
+
+void Carried::Prune() {
+  std::erase_if(semaphores_, [](const auto& entry) {
+    return std::ranges::none_of(*entry.second, IsUnfinished);
+  });
+  if (semaphores_.empty()) buffers_.clear();
+}
+
+std::vector<const Semaphore*> Carried::Unfinished() const {
+  std::vector<const Semaphore*> unfinished;
+  for (const auto& [key, semaphores] : semaphores_) {
+    for (const Semaphore& semaphore : *semaphores) {
+      if (IsUnfinished(semaphore)) unfinished.push_back(&semaphore);
+    }
+  }
+  return unfinished;
+}
+
+void Carried::Clear() {
+  semaphores_.clear();
+  buffers_.clear();
+}
+
+}  // namespace pallas_sim

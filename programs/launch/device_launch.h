@@ -1,0 +1,81 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <memory>
+#include <vector>
+
+#include "programs/launch/launch_memory.h"
+#include "programs/launch/processor.h"
+
+namespace pallas_sim {
+
+class Ensemble;
+
+// One call of a compiled program.
+struct KernelCall {
+  int64_t number = 0;
+  KernelSpec spec;
+  const Site* site = nullptr;
+  // Null for a kernel that cannot run, and then `refusal` says why.
+  std::shared_ptr<const Program> program;
+  Finding refusal;
+};
+
+struct LaunchRequest {
+  std::shared_ptr<const KernelCall> call;
+  int device = 0;
+  // How often the device has made this call before.
+  int64_t repeat = 0;
+  std::vector<HostArray> operands;
+  std::vector<HostArray> results;
+};
+
+// One kernel on one device. TensorCore 0 is its launcher: it starts the other cores, runs its own
+// part if it has one, and joins them.
+class DeviceLaunch {
+ public:
+  // Throws a Fault for arrays that are not what the kernel takes.
+  DeviceLaunch(Machine& machine, Ensemble& ensemble, LaunchRequest request);
+
+  void Start(Scheduler& scheduler);
+  // Once no core can move: the checks of its results.
+  void Close();
+  // Tells the observers that it is over. It halted unless it has finished.
+  void End();
+
+  // Has semaphores that a core made for itself last as long as the launch.
+  void Keep(Semaphores semaphores) { kept_.push_back(std::move(semaphores)); }
+
+  bool finished() const { return finished_; }
+  Machine& machine() const { return machine_; }
+  Ensemble& ensemble() const { return ensemble_; }
+  const Program& program() const { return *call_->program; }
+  const KernelSpec& spec() const { return call_->spec; }
+  const Site* site() const { return call_->site; }
+  int device() const { return info_.device; }
+  // What `tpu.device_id` gives.
+  int logical_device() const { return logical_device_; }
+  LaunchMemory& memory() { return memory_; }
+  const LaunchMemory& memory() const { return memory_; }
+  const std::deque<Processor>& processors() const { return processors_; }
+
+ private:
+  void RunLauncher(Processor& launcher);
+  void RunWorker(Processor& worker);
+  void MeetOtherDevices(Processor& launcher);
+
+  Machine& machine_;
+  Ensemble& ensemble_;
+  std::shared_ptr<const KernelCall> call_;
+  Launch info_;
+  int logical_device_;
+  LaunchMemory memory_;
+  // The launcher first.
+  std::deque<Processor> processors_;
+  std::vector<Semaphores> kept_;
+  bool finished_ = false;
+  bool closed_ = false;
+};
+
+}  // namespace pallas_sim

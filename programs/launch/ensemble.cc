@@ -1,0 +1,134 @@
+#include "programs/launch/ensemble.h"
+
+#include <algorithm>
+#include <new>
+
+#include "absl/strings/str_cat.h"
+
+namespace pallas_sim {
+namespace {
+
+// What the pool keeps for the next launch, which saves the page faults of fresh memory.
+constexpr size_t kIdleBytes = size_t{64} << 20;
+
+}  // namespace
+
+Finding OutOfHostMemory(const Site* site) {
+  return {.kind = FindingKind::kNotSimulated,
+          .message = "the host has no memory left for this kernel",
+          .labels = {{.site = site}},
+          .help = "use smaller shapes or fewer devices, or `--timing-only`"};
+}
+
+void Ensemble::Add(LaunchRequest request) {
+  const std::shared_ptr<const KernelCall> call = request.call;
+  const int device = request.device;
+  const auto refuse = [&](Finding finding) {
+    const Core& launcher = machine_.CoreAt({.device = device});
+    finding.SeenOn(launcher).kernel = call->spec.name;
+    if (!finding.labels.empty()) finding.labels.front().core = launcher.id;
+    machine_.events.Report(finding);
+    faulted_ = true;
+  };
+  if (call->program == nullptr) return refuse(call->refusal);
+  try {
+    auto launch = std::make_unique<DeviceLaunch>(machine_, *this, std::move(request));
+    launches_.emplace(device, std::move(launch)).first->second->Start(scheduler_);
+  } catch (const Fault& fault) {
+    refuse(fault.finding());
+  } catch (const std::bad_alloc&) {
+    refuse(OutOfHostMemory(call->site));
+  }
+  for (Core* core : std::exchange(awaiting_entry_, {})) Scheduler::WakeAt(*core, core->now);
+}
+
+void Ensemble::Run() {
+  if (!faulted_) scheduler_.Run();
+  if (machine_.interrupted && !AllFinished()) ReportInterrupt();
+  if (AllFinished()) {
+    for (const auto& [device, launch] : launches_) launch->Close();
+  }
+  machine_.events.Emit(&Observer::OnQuiet);
+}
+
+void Ensemble::ReportInterrupt() {
+  Finding finding{.kind = FindingKind::kInterrupted, .message = "the run was interrupted"};
+  for (const auto& [device, launch] : launches_) {
+    if (launch->finished()) continue;
+    if (finding.labels.empty()) finding.SeenOn(launch->processors().front().core());
+    for (const Processor& processor : launch->processors()) {
+      const std::optional<Stall> stall = processor.stall();
+      if (stall.has_value() && stall->semaphore->kind == SemaphoreKind::kLaunch) continue;
+      finding.labels.push_back({processor.position(), processor.core().id,
+                                stall ? "waits for " + stall->semaphore->Name() : "stands here"});
+    }
+  }
+  machine_.events.Report(finding);
+  faulted_ = true;
+}
+
+bool Ensemble::AllFinished() const {
+  return std::ranges::all_of(launches_, [](const auto& entry) { return entry.second->finished(); });
+}
+
+std::vector<Stall> Ensemble::Stalls() const {
+  std::vector<Stall> stalls;
+  for (const auto& [device, launch] : launches_) {
+    for (const Processor& processor : launch->processors()) {
+      if (std::optional<Stall> stall = processor.stall()) stalls.push_back(*std::move(stall));
+    }
+  }
+  std::ranges::sort(stalls, {}, [](const Stall& stall) { return stall.core->id; });
+  return stalls;
+}
+
+bool Ensemble::LaterLaunchesCanHelp() const {
+  const auto has_finished = [](const auto& entry) { return entry.second->finished(); };
+  const auto lasts = [](const Stall& stall) {
+    return stall.semaphore->kind == SemaphoreKind::kBarrier ||
+           stall.semaphore->kind == SemaphoreKind::kDeviceBarrier;
+  };
+  return std::ranges::any_of(launches_, has_finished) && std::ranges::any_of(Stalls(), lasts);
+}
+
+void Ensemble::ReportDeadlock(std::span<const int> absent) const {
+  const std::vector<Stall> stalls = Stalls();
+  machine_.events.Emit(&Observer::OnDeadlock, std::span<const Stall>(stalls), absent);
+}
+
+void Ensemble::ReleaseFinished() {
+  std::vector<int> devices;
+  for (const auto& [device, launch] : launches_) {
+    if (!launch->finished()) continue;
+    launch->End();
+    devices.push_back(device);
+  }
+  for (const int device : devices) launches_.extract(device).mapped()->memory().HandOn();
+  machine_.pool.Trim(kIdleBytes);
+}
+
+void Ensemble::Halt() {
+  scheduler_.HaltAll();
+  awaiting_entry_.clear();
+  std::vector<int> devices;
+  for (const auto& [device, launch] : launches_) {
+    launch->End();
+    devices.push_back(device);
+  }
+  machine_.Reset(devices);
+  launches_.clear();
+  machine_.pool.Trim(kIdleBytes);
+}
+
+const DeviceLaunch* Ensemble::Find(int device, const Program& program) const {
+  const auto found = launches_.find(device);
+  const bool same = found != launches_.end() && &found->second->program() == &program;
+  return same ? found->second.get() : nullptr;
+}
+
+void Ensemble::SleepUntilNextEntry(Core& core) {
+  awaiting_entry_.push_back(&core);
+  Scheduler::Sleep(core);
+}
+
+}  // namespace pallas_sim

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "programs/launch/device_launch.h"
+
+namespace pallas_sim {
+
+// Launches that run together on one clock, at most one on each device. It stays on the thread that
+// made it, and it must be emptied by ReleaseFinished or Halt.
+class Ensemble {
+ public:
+  explicit Ensemble(Machine& machine)
+      : machine_(machine), scheduler_(machine.stacks, machine.options.seed) {}
+
+  // A launch that cannot start is reported, and counts as a fault.
+  void Add(LaunchRequest request);
+  // Until every core has ended, faulted or blocked; then has the checks report what they know.
+  void Run();
+
+  bool empty() const { return launches_.empty(); }
+  bool Has(int device) const { return launches_.contains(device); }
+  // A core has stopped for good, or the run is interrupted.
+  bool faulted() const { return faulted_; }
+  bool AllFinished() const;
+  // Whether a device that has finished could, in a later launch, free one that is blocked.
+  bool LaterLaunchesCanHelp() const;
+
+  // `absent` are the devices that should be here and are not.
+  void ReportDeadlock(std::span<const int> absent) const;
+  // Ends the launches that have finished.
+  void ReleaseFinished();
+  // Ends all of them as failed, and resets their devices.
+  void Halt();
+
+  // The rest is for the cores.
+  const DeviceLaunch* Find(int device, const Program& program) const;
+  void SleepUntilNextEntry(Core& core);
+  void NoteFault() { faulted_ = true; }
+
+ private:
+  std::vector<Stall> Stalls() const;
+  void ReportInterrupt();
+
+  Machine& machine_;
+  std::map<int, std::unique_ptr<DeviceLaunch>> launches_;
+  Scheduler scheduler_;
+  std::vector<Core*> awaiting_entry_;
+  bool faulted_ = false;
+};
+
+Finding OutOfHostMemory(const Site* site);
+
+}  // namespace pallas_sim

@@ -1,0 +1,128 @@
+#include "programs/launch/grid.h"
+
+#include <algorithm>
+#include <cstring>
+#include <deque>
+
+#include "programs/launch/device_launch.h"
+#include "programs/launch/window_pipeline.h"
+
+namespace pallas_sim {
+namespace {
+
+Shape BoundsOf(const CoreProgram& program, const DeviceLaunch& launch) {
+  Shape bounds = program.grid;
+  auto operand = launch.memory().operands().begin();
+  for (int64_t& bound : bounds) {
+    if (bound != ir::kDynamic) continue;
+    const HostArray& array = *operand++;
+    if (array.data == nullptr || array.type != ElementType::kI32 ||
+        ElementCount(array.shape) != 1) {
+      throw Fault(FindingKind::kInvalidKernel, "a dynamic grid bound is no s32 value",
+                  launch.site());
+    }
+    int32_t value = 0;
+    std::memcpy(&value, array.data, sizeof(value));
+    bound = std::max(value, 0);
+  }
+  return bounds;
+}
+
+// The parallel dimension that leaves the busier core the smallest share, the outermost of equals.
+std::optional<size_t> DimensionToSplit(const CoreProgram& program, const Shape& bounds) {
+  if (std::ranges::count(program.roles, GridRole::kCore) > 0) return std::nullopt;
+  std::optional<size_t> best;
+  const auto busiest = [&](size_t d) { return CeilDiv(bounds[d], program.cores); };
+  for (size_t d = 0; d < bounds.size(); ++d) {
+    if (program.roles[d] != GridRole::kParallel) continue;
+    if (!best || busiest(d) * bounds[*best] < busiest(*best) * bounds[d]) best = d;
+  }
+  return best;
+}
+
+// The steps of one core, in row-major order.
+class GridWalk {
+ public:
+  GridWalk(const CoreProgram& program, const Shape& bounds, const CoreId& core)
+      : first_(bounds.size(), 0), end_(bounds.begin(), bounds.end()) {
+    for (size_t d = 0; d < bounds.size(); ++d) {
+      if (program.roles[d] != GridRole::kCore && program.roles[d] != GridRole::kSubcore) continue;
+      first_[d] = program.roles[d] == GridRole::kCore ? core.core : core.subcore;
+      end_[d] = first_[d] + 1;
+    }
+    if (const std::optional<size_t> d = DimensionToSplit(program, bounds)) {
+      const int64_t share = CeilDiv(bounds[*d], program.cores);
+      first_[*d] = static_cast<int32_t>(std::min(share * core.core, bounds[*d]));
+      end_[*d] = static_cast<int32_t>(std::min(share * (core.core + 1), bounds[*d]));
+    }
+  }
+
+  bool empty() const { return !std::ranges::equal(first_, end_, std::less<>()); }
+  const GridStep& first() const { return first_; }
+
+  // Returns false after the last.
+  bool Advance(GridStep& step) const {
+    for (size_t d = step.size(); d-- > 0;) {
+      if (++step[d] < end_[d]) return true;
+      step[d] = first_[d];
+    }
+    return false;
+  }
+
+ private:
+  GridStep first_;
+  GridStep end_;
+};
+
+}  // namespace
+
+void RunGrid(Processor& processor, const CoreProgram& program) {
+  Machine& machine = processor.machine();
+  Core& core = processor.core();
+  const Site* site = processor.launch().site();
+  processor.grid_bounds = BoundsOf(program, processor.launch());
+  const GridWalk walk(program, processor.grid_bounds, core.id);
+  if (walk.empty()) return;
+  // A mesh's indices name the core, and make no steps.
+  const bool has_steps = std::ranges::any_of(program.roles, [](GridRole role) {
+    return role == GridRole::kSequential || role == GridRole::kParallel;
+  });
+
+  const Function& body = program.body;
+  Frame frame(body.slots, body.views, machine.pool, machine.threads, &processor);
+  for (size_t ref = 0; ref < body.refs.size(); ++ref) {
+    frame.view(body.refs[ref]) = View::Of(processor.Instance(program.refs[ref]));
+  }
+  std::deque<WindowPipeline> windows;
+  for (const Window& window : program.windows) windows.emplace_back(processor, program, window);
+
+  GridStep step = walk.first();
+  if (has_steps) core.grid_step = step;
+  for (WindowPipeline& window : windows) window.StartScalarPrefetch();
+  for (WindowPipeline& window : windows) window.FinishScalarPrefetch();
+  for (WindowPipeline& window : windows) window.Begin(step);
+  for (bool has_next = true; has_next;) {
+    processor.Poll(site);
+    for (size_t d = 0; d < step.size(); ++d) frame.SetScalar(body.indices[d], step[d]);
+    if (has_steps) {
+      core.grid_step = step;
+      machine.events.Emit(&Observer::OnGridStepBegin, core);
+      processor.Spend(processor.launch().program().grid_step_overhead);
+    }
+    has_next = walk.Advance(step);
+    for (WindowPipeline& window : windows) window.StartCopies(has_next ? &step : nullptr);
+    for (size_t w = 0; w < windows.size(); ++w) {
+      if (Allocation* block = windows[w].AwaitBlock()) {
+        frame.view(body.refs[program.windows[w].ref]).buffer = block;
+      }
+    }
+    body.code.Run(frame);
+    processor.EndNamedScopes();
+    for (WindowPipeline& window : windows) window.EndStep();
+    if (has_steps) machine.events.Emit(&Observer::OnGridStepEnd, core);
+  }
+  core.grid_step.clear();
+  for (WindowPipeline& window : windows) window.End();
+}
+
+}  // namespace pallas_sim

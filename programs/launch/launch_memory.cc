@@ -1,0 +1,259 @@
+#include "programs/launch/launch_memory.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "memory/definedness.h"
+#include "memory/footprint.h"
+#include "sim/text.h"
+
+namespace pallas_sim {
+namespace {
+
+// NaN in most float types and -1 in the integers: nobody takes that for a result.
+constexpr int kNotComputed = 0xFF;
+
+}  // namespace
+
+LaunchMemory::LaunchMemory(Machine& machine, const Program& program, const KernelSpec& spec,
+                           int device, std::vector<HostArray> operands,
+                           std::vector<HostArray> results)
+    : machine_(machine),
+      program_(program),
+      spec_(spec),
+      device_(device),
+      operands_(std::move(operands)),
+      results_(std::move(results)),
+      instances_(program.allocations.size()) {
+  if (std::ssize(operands_) != program.operand_count ||
+      std::ssize(results_) != program.result_count) {
+    throw Fault(FindingKind::kInvalidKernel,
+                absl::StrCat("the kernel takes ", program.operand_count, " operands and ",
+                             program.result_count, " results, but is given ", operands_.size(),
+                             " and ", results_.size()),
+                program.site);
+  }
+  for (const AllocationSpec& allocation : program.allocations) {
+    if (allocation.operand >= 0) Verify(allocation, operands_[allocation.operand]);
+    if (allocation.result >= 0) Verify(allocation, results_[allocation.result]);
+    carries_ = carries_ || (allocation.is_semaphore() && allocation.is_external());
+  }
+  for (int index = 0; index < std::ssize(instances_); ++index) Instantiate(index);
+}
+
+const HostArray& LaunchMemory::ArrayOf(const AllocationSpec& spec) const {
+  return spec.result >= 0 ? results_[spec.result] : operands_[spec.operand];
+}
+
+void LaunchMemory::Verify(const AllocationSpec& spec, const HostArray& array) const {
+  const Shape& shape = spec.shape_from_launch ? ArrayOf(spec).shape : spec.shape;
+  const bool lacks_values = spec.needs_values && array.data == nullptr && array.bytes() > 0 &&
+                            spec.operand >= 0 && &array == &operands_[spec.operand];
+  if (lacks_values) {
+    throw Fault(FindingKind::kNotSimulated,
+                absl::StrCat("the values of `", spec.name,
+                             "` decide addresses or control flow, so its shape is not enough"),
+                program_.site);
+  }
+  if (BitsOf(array.type) == BitsOf(spec.type) && ElementCount(array.shape) == ElementCount(shape)) {
+    return;
+  }
+  throw Fault(FindingKind::kInvalidKernel,
+              absl::StrCat("`", spec.name, "` is ", ToAbsl(NameOf(spec.type)), "[",
+                           absl::StrJoin(shape, ", "), "] in the kernel, but its array is ",
+                           ToAbsl(NameOf(array.type)), "[", absl::StrJoin(array.shape, ", "), "]"),
+              program_.site);
+}
+
+void LaunchMemory::Instantiate(int index) {
+  const AllocationSpec& spec = program_.allocations[index];
+  Instances& instances = instances_[index];
+  const Chip& chip = machine_.chip;
+  const CoreProgram* users = program_.ProgramFor(spec.owner);
+  if (spec.sharing != Sharing::kDevice) {
+    const bool on_tensor_core = spec.owner == CoreKind::kTensorCore;
+    instances.cores = on_tensor_core ? chip.TensorCoresPerDevice() : chip.sparse_core.per_device;
+    if (spec.owner == CoreKind::kVectorSubcore) instances.subcores = chip.sparse_core.subcores;
+  }
+  if (spec.sharing == Sharing::kCore && users != nullptr && !spec.is_external()) {
+    instances.cores = users->cores;
+    instances.subcores = users->subcores;
+  }
+  const uint32_t handle = spec.is_semaphore() && spec.is_external() ? HandleOf(spec) : 0;
+  for (int i = 0; i < instances.cores * instances.subcores * spec.copies; ++i) {
+    const int place = i / spec.copies;
+    const CoreId owner{device_, spec.owner, place / instances.subcores, place % instances.subcores};
+    Allocation& allocation = *instances.all.emplace_back(NewAllocation(index, owner));
+    allocation.copy = i % spec.copies;
+    if (spec.is_semaphore()) {
+      GiveSemaphores(spec, allocation, handle);
+    } else {
+      GiveBytes(spec, allocation);
+    }
+  }
+}
+
+std::shared_ptr<Allocation> LaunchMemory::NewAllocation(int index, const CoreId& owner) {
+  const AllocationSpec& spec = program_.allocations[index];
+  const Shape& shape = spec.shape_from_launch ? ArrayOf(spec).shape : spec.shape;
+  std::shared_ptr<Allocation> allocation;
+  if (spec.operand >= 0 && !spec.is_semaphore()) {
+    const HostArray array{operands_[spec.operand].data, spec.type, shape};
+    allocation = machine_.device(device_).carried.TakeBuffer(array);
+  }
+  const bool known = instances_[index].known = allocation != nullptr;
+  if (!known) {
+    allocation = std::make_shared<Allocation>();
+    allocation->owner = owner;
+    allocation->shape = shape;
+    allocation->site = spec.site;
+  }
+  allocation->index = index;
+  allocation->name = spec.name;
+  allocation->space = spec.space;
+  allocation->type = spec.type;
+  allocation->tile = spec.tile;
+  allocation->scoped = spec.scoped;
+  const bool shared_in_time = known || Outlives(spec);
+  const CoreProgram& first = program_.core_programs.front();
+  const bool one_core = program_.core_programs.size() == 1 && first.kind == CoreKind::kTensorCore &&
+                        first.cores == 1 && owner.kind == CoreKind::kTensorCore && owner.core == 0;
+  allocation->read_only = !spec.written && !shared_in_time;
+  allocation->private_to_owner =
+      (spec.sharing == Sharing::kCore || one_core) && !spec.reached_by_others && !shared_in_time;
+  return allocation;
+}
+
+void LaunchMemory::GiveBytes(const AllocationSpec& spec, Allocation& allocation) {
+  if (!spec.needs_values) return;
+  const void* input = spec.operand >= 0 ? operands_[spec.operand].data : nullptr;
+  void* place = spec.is_external() ? ArrayOf(spec).data : nullptr;
+  // A kernel may write to a mere input, but XLA's array is not ours to change.
+  if (place == nullptr || (spec.result < 0 && spec.written)) {
+    allocation.storage = machine_.pool.Take(allocation.bytes());
+    place = allocation.storage.data();
+  }
+  allocation.data = static_cast<std::byte*>(place);
+  if (input != nullptr) {
+    if (input != place) std::memcpy(place, input, allocation.bytes());
+  } else if (machine_.options.track_undefined) {
+    ForgetContents(allocation);
+  } else {
+    std::memset(place, 0, allocation.bytes());
+  }
+}
+
+uint32_t LaunchMemory::HandleOf(const AllocationSpec& spec) {
+  uint32_t handle = spec.operand >= 0 ? Carried::HandleIn(operands_[spec.operand]) : 0;
+  if (spec.result < 0) return handle;
+  if (handle == 0) handle = machine_.device(device_).carried.NewHandle();
+  const HostArray& result = results_[spec.result];
+  if (result.data != nullptr) {
+    std::fill_n(static_cast<uint32_t*>(result.data), ElementCount(result.shape), handle);
+  }
+  return handle;
+}
+
+void LaunchMemory::GiveSemaphores(const AllocationSpec& spec, Allocation& allocation,
+                                  uint32_t handle) {
+  if (spec.is_barrier) {
+    allocation.semaphores =
+        machine_.FixtureOf(allocation.owner, Fixture::kBarrier, spec.site, *spec_.collective_id);
+    return;
+  }
+  Carried& carried = machine_.device(device_).carried;
+  if (spec.is_external()) allocation.semaphores = carried.Find(handle, allocation.owner);
+  if (allocation.semaphores != nullptr &&
+      std::ssize(*allocation.semaphores) == ElementCount(spec.shape)) {
+    return;
+  }
+  const bool counts_bytes = spec.type == ElementType::kDmaSemaphore;
+  allocation.semaphores =
+      machine_.MakeSemaphores(counts_bytes ? SemaphoreKind::kDma : SemaphoreKind::kRegular,
+                              allocation.owner, spec.site, spec.semaphore_array);
+  if (spec.is_external()) carried.Keep(handle, allocation.owner, allocation.semaphores);
+}
+
+Allocation* LaunchMemory::Find(int index, int copy, const CoreId& near) const {
+  const AllocationSpec& spec = program_.allocations[index];
+  const Instances& instances = instances_[index];
+  const bool same_side =
+      (spec.owner == CoreKind::kTensorCore) == (near.kind == CoreKind::kTensorCore);
+  const int core = spec.sharing != Sharing::kDevice && same_side ? near.core : 0;
+  const int subcore = spec.sharing == Sharing::kCore && spec.owner == near.kind ? near.subcore : 0;
+  if (core >= instances.cores || subcore >= instances.subcores) return nullptr;
+  return instances.all[(core * instances.subcores + subcore) * spec.copies + copy].get();
+}
+
+bool LaunchMemory::Outlives(const AllocationSpec& spec) const {
+  return spec.is_barrier || (carries_ && spec.is_external());
+}
+
+void LaunchMemory::AnnounceAllocations(const Core& launcher) const {
+  for (size_t index = 0; index < instances_.size(); ++index) {
+    const AllocationSpec& spec = program_.allocations[index];
+    if (instances_[index].known || (spec.is_semaphore() && Outlives(spec))) continue;
+    for (const auto& allocation : instances_[index].all) {
+      if (!spec.is_semaphore()) {
+        machine_.events.Emit(&Observer::OnAllocate, launcher, *allocation);
+        continue;
+      }
+      for (const Semaphore& semaphore : *allocation->semaphores) {
+        machine_.events.Emit(&Observer::OnAllocateSemaphore, launcher, semaphore);
+      }
+    }
+  }
+}
+
+void LaunchMemory::AnnounceFrees(const Core& launcher) const {
+  for (size_t index = 0; index < instances_.size(); ++index) {
+    const AllocationSpec& spec = program_.allocations[index];
+    if (instances_[index].known || Outlives(spec)) continue;
+    for (const auto& allocation : instances_[index].all) {
+      if (!spec.is_semaphore()) {
+        machine_.events.Emit(&Observer::OnFree, launcher, *allocation);
+        continue;
+      }
+      for (const Semaphore& semaphore : *allocation->semaphores) {
+        machine_.events.Emit(&Observer::OnFreeSemaphore, launcher, semaphore);
+      }
+    }
+  }
+}
+
+void LaunchMemory::Close(const Core& launcher, bool halted) {
+  for (size_t index = 0; index < instances_.size(); ++index) {
+    const AllocationSpec& spec = program_.allocations[index];
+    if (spec.result < 0 || spec.is_semaphore()) continue;
+    if (machine_.options.timing_only) {
+      const HostArray& result = results_[spec.result];
+      if (result.data != nullptr) std::memset(result.data, kNotComputed, result.bytes());
+      continue;
+    }
+    Allocation& output = *instances_[index].all.front();
+    const Definedness* undefined = output.undefined.get();
+    if (undefined == nullptr) continue;
+    if (!undefined->tainted.empty() && !halted) {
+      const Origins& origins = machine_.device(device_).origins;
+      machine_.events.Report(
+          origins.ReachesOutput(undefined->origin, output.name, undefined->tainted_at)
+              .SeenOn(launcher));
+    }
+    ZeroUnwritten(output);
+  }
+}
+
+void LaunchMemory::HandOn() {
+  Carried& carried = machine_.device(device_).carried;
+  for (size_t index = 0; index < instances_.size(); ++index) {
+    const AllocationSpec& spec = program_.allocations[index];
+    if (!spec.is_semaphore() && (instances_[index].known || Outlives(spec))) {
+      carried.KeepBuffer(instances_[index].all.front(), ArrayOf(spec).data);
+    }
+  }
+  carried.Prune();
+}
+
+}  // namespace pallas_sim

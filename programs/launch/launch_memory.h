@@ -1,0 +1,60 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "programs/compile/program.h"
+#include "programs/launch/machine.h"
+
+namespace pallas_sim {
+
+// The buffers and semaphores of one launch on one device.
+class LaunchMemory {
+ public:
+  // Throws a Fault for arrays that are not what the kernel takes.
+  LaunchMemory(Machine& machine, const Program& program, const KernelSpec& spec, int device,
+               std::vector<HostArray> operands, std::vector<HostArray> results);
+
+  // The instance that `near` reaches by the same address as its own; null if no such core takes
+  // part.
+  Allocation* Find(int index, int copy, const CoreId& near) const;
+  const std::vector<HostArray>& operands() const { return operands_; }
+
+  void AnnounceAllocations(const Core& launcher) const;
+  void AnnounceFrees(const Core& launcher) const;
+  // Once nothing can touch it any more: reports undefined outputs, and settles the results' bytes.
+  void Close(const Core& launcher, bool halted);
+  // After a launch that did not fail, which keeps what later launches may still use.
+  void HandOn();
+
+ private:
+  struct Instances {
+    int cores = 1;
+    int subcores = 1;
+    // Whether observers know it already, from an earlier launch.
+    bool known = false;
+    // By core, then subcore, then copy.
+    std::vector<std::shared_ptr<Allocation>> all;
+  };
+
+  void Instantiate(int index);
+  std::shared_ptr<Allocation> NewAllocation(int index, const CoreId& owner);
+  void Verify(const AllocationSpec& spec, const HostArray& array) const;
+  const HostArray& ArrayOf(const AllocationSpec& spec) const;
+  void GiveBytes(const AllocationSpec& spec, Allocation& allocation);
+  void GiveSemaphores(const AllocationSpec& spec, Allocation& allocation, uint32_t handle);
+  uint32_t HandleOf(const AllocationSpec& spec);
+  bool Outlives(const AllocationSpec& spec) const;
+
+  Machine& machine_;
+  const Program& program_;
+  const KernelSpec& spec_;
+  int device_;
+  std::vector<HostArray> operands_;
+  std::vector<HostArray> results_;
+  // A transfer may outlive the launch, since a semaphore does.
+  bool carries_ = false;
+  std::vector<Instances> instances_;
+};
+
+}  // namespace pallas_sim

@@ -1,0 +1,213 @@
+#include "programs/launch/memory_port.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "memory/bits.h"
+#include "programs/launch/device_launch.h"
+#include "programs/ops/compute/host_values.h"
+#include "sim/text.h"
+
+namespace pallas_sim {
+namespace {
+
+using Cause = UndefinedSource::Cause;
+
+PooledBlock StreamFor(const Processor& processor, const Footprint& footprint) {
+  return processor.machine().pool.Take(CeilDiv(footprint.bits(), 8));
+}
+
+void Write(const Footprint& target, const Payload& payload, const Site* site) {
+  target.Write(payload.stream);
+  if (payload.origin != kDefined) target.WriteShadow(payload.shadow, payload.origin, site);
+}
+
+void AddOnce(const Processor& processor, const Footprint& target, const Payload& payload,
+             const Site* site) {
+  const int64_t bytes = CeilDiv(target.bits(), 8);
+  const Origin origin = std::max(OriginOfContents(processor, target, site), payload.origin);
+  const PooledBlock sum = StreamFor(processor, target);
+  const PooledBlock shadow = StreamFor(processor, target);
+  target.Read(sum.data());
+  AddElements(*payload.add, sum.data(), payload.stream, bytes / ValueBytesOf(*payload.add));
+  if (origin != kDefined) target.ReadShadow(shadow.data());
+  if (payload.origin != kDefined) {
+    for (int64_t i = 0; i < bytes; ++i) shadow.data()[i] |= payload.shadow[i];
+  }
+  Write(target, {sum.data(), shadow.data(), origin}, site);
+}
+
+// An indexed add may name one place twice, so it goes run by run.
+void Add(const Processor& processor, const Footprint& target, Payload payload, const Site* site) {
+  const std::span<const Run> runs = target.AsAccess(AccessKind::kAdd, site).runs;
+  const int bits = BitsOf(*payload.add);
+  if (bits < 8)
+    throw Fault(FindingKind::kNotSimulated, "adding to memory of under 8 bits is not simulated",
+                site);
+  const auto splits_elements = [&](Run run) { return (run.end - run.begin) % bits != 0; };
+  if (runs.empty() || std::ranges::any_of(runs, splits_elements)) {
+    return AddOnce(processor, target, payload, site);
+  }
+  for (const Run& run : runs) {
+    AddOnce(processor, Footprint(target.buffer(), {&run, 1}), payload, site);
+    payload.stream += (run.end - run.begin) / 8;
+    if (payload.origin != kDefined) payload.shadow += (run.end - run.begin) / 8;
+  }
+}
+
+void Deposit(const Processor& processor, const Footprint& target, const Payload& payload,
+             const Site* site) {
+  if (payload.add.has_value()) return Add(processor, target, payload, site);
+  Write(target, payload, site);
+}
+
+// Origins are numbered by device, so undefined data gets a new one when it crosses.
+Origin OriginOnArrival(const Processor& processor, Origin origin, const Footprint& target) {
+  const int from = processor.core().id.device;
+  const int to = target.buffer().owner.device;
+  if (origin == kDefined || from == to) return origin;
+  Machine& machine = processor.machine();
+  return machine.device(to).origins.Intern(machine.device(from).origins.SourceOf(origin));
+}
+
+void MoveBytes(const Processor& processor, const Footprint& source, const Footprint& target,
+               std::optional<ElementType> add, const Site* site) {
+  const Origin origin = OriginOfContents(processor, source, site);
+  if (origin == kDefined && !add.has_value()) return CopyValues(source, target);
+  const PooledBlock stream = StreamFor(processor, source);
+  const PooledBlock shadow = StreamFor(processor, source);
+  source.Read(stream.data());
+  if (origin != kDefined) source.ReadShadow(shadow.data());
+  Deposit(processor, target,
+          {stream.data(), shadow.data(), OriginOnArrival(processor, origin, target), add}, site);
+}
+
+// Marks what a copy takes from the source's padding, before the real elements land on top of it.
+void FillFromPadding(const Processor& processor, const View& source, View target,
+                     const Site* site) {
+  target.Clip();
+  const Footprint all(target);
+  const PooledBlock zeros = StreamFor(processor, all);
+  const PooledBlock ones = StreamFor(processor, all);
+  std::memset(zeros.data(), 0, target.bytes());
+  std::memset(ones.data(), 0xFF, target.bytes());
+  const Origin origin = processor.OriginOf({Cause::kPadding, site, source.buffer->name});
+  Write(all, {zeros.data(), ones.data(), OriginOnArrival(processor, origin, all)}, site);
+}
+
+// Tells the machine of a transfer. Returns whether there are bytes to move.
+bool Announce(Processor& processor, Transfer& transfer, const Footprint& source,
+              const Footprint& target, bool adds) {
+  const bool has_values = target.buffer().data != nullptr && source.buffer().data != nullptr;
+  const auto find_changes = [&] {
+    const PooledBlock stream = StreamFor(processor, source);
+    source.PrepareRead();
+    source.Read(stream.data());
+    return target.ChangesFrom(stream.data());
+  };
+  const absl::FunctionRef<std::vector<Run>()> changes = find_changes;
+  transfer.read = source.AsAccess(AccessKind::kRead, transfer.site);
+  transfer.write = target.AsAccess(adds ? AccessKind::kAdd : AccessKind::kWrite, transfer.site);
+  if (has_values && !adds) transfer.write.changes = &changes;
+  const auto amount_for = [&](const Semaphore* semaphore) {
+    const bool counts_copies =
+        semaphore != nullptr &&
+        (semaphore->kind == SemaphoreKind::kRegular || semaphore->kind == SemaphoreKind::kBarrier);
+    return counts_copies ? 1 : transfer.bytes;
+  };
+  transfer.read_amount = amount_for(transfer.on_read);
+  transfer.written_amount = amount_for(transfer.on_written);
+  processor.machine().dma.Start(processor.core(), transfer);
+  transfer.write.changes = nullptr;
+  return has_values;
+}
+
+}  // namespace
+
+void ThrowOutOfBounds(const View& view, const Overrun& overrun, const Site* site) {
+  const Buffer& buffer = *view.buffer;
+  const std::string range = overrun.size == 1 ? absl::StrCat("index ", overrun.start)
+                                              : absl::StrCat("elements ", overrun.start, ":",
+                                                             overrun.start + overrun.size);
+  const std::string text =
+      absl::StrCat("takes ", range, " of dimension ", overrun.dim, ", which has ", overrun.extent);
+  Finding finding{.kind = FindingKind::kOutOfBounds,
+                  .message = absl::StrCat("`", buffer.name, "` is accessed out of bounds"),
+                  .labels = {{.site = site, .text = text}},
+                  .notes = {absl::StrCat("`", buffer.name, "` is ", ToAbsl(NameOf(buffer.type)),
+                                         "[", absl::StrJoin(buffer.shape, ", "), "] in ",
+                                         ToAbsl(NameOf(buffer.space)))},
+                  .help = "clamp the index, or skip the access with `pl.when`"};
+  throw Fault(std::move(finding));
+}
+
+void CheckWholeArray(const Processor& processor, const View& view, const Site* site) {
+  CheckAddress(processor, view, site);
+  for (int d = 0; d < view.rank(); ++d) {
+    const View::Dim& dim = view.dims[d];
+    if (dim.size > dim.room) ThrowOutOfBounds(view, {site, d, 0, dim.size, dim.room}, site);
+  }
+}
+
+Origin OriginOfContents(const Processor& processor, const Footprint& source, const Site* site) {
+  if (source.buffer().data == nullptr) return kDefined;
+  const UndefinedParts parts = source.PrepareRead();
+  if (!parts.unwritten) return parts.origin;
+  const auto& buffer = static_cast<const Allocation&>(source.buffer());
+  const bool stale = buffer.unwritten_cause == Cause::kStaleBlock;
+  return processor.OriginOf({buffer.unwritten_cause, site, buffer.name,
+                             stale ? buffer.index_map : nullptr,
+                             stale ? processor.launch().site() : nullptr});
+}
+
+Origin BeginLoad(const Processor& processor, const Footprint& source, const Site* site) {
+  if (source.buffer().watched) {
+    processor.machine().events.EmitAccess(processor.core(),
+                                          source.AsAccess(AccessKind::kRead, site));
+  }
+  return OriginOfContents(processor, source, site);
+}
+
+void Store(const Processor& processor, const Footprint& target, const Payload& payload,
+           const Site* site) {
+  const bool has_values = target.buffer().data != nullptr;
+  if (target.buffer().watched) {
+    const auto find_changes = [&] { return target.ChangesFrom(payload.stream); };
+    const absl::FunctionRef<std::vector<Run>()> changes = find_changes;
+    Access access = target.AsAccess(payload.add ? AccessKind::kAdd : AccessKind::kWrite, site);
+    if (has_values && !payload.add) access.changes = &changes;
+    processor.machine().events.EmitAccess(processor.core(), access);
+  }
+  if (has_values) Deposit(processor, target, payload, site);
+}
+
+void StartTransfer(Processor& processor, Transfer& transfer, const Footprint& source,
+                   const Footprint& target, std::optional<ElementType> add) {
+  if (Announce(processor, transfer, source, target, add.has_value())) {
+    MoveBytes(processor, source, target, add, transfer.site);
+  }
+}
+
+void StartTransfer(Processor& processor, Transfer& transfer, const View& source,
+                   const View& target) {
+  transfer.bytes = target.bytes();
+  transfer.run_bytes = CeilDiv(std::min(RunBits(source), RunBits(target)), 8);
+  if (!source.ReachesIntoPadding() && !target.ReachesIntoPadding()) {
+    return StartTransfer(processor, transfer, Footprint(source), Footprint(target));
+  }
+  View from = source;
+  View to = target;
+  for (int d = 0; d < from.rank(); ++d) {
+    from.dims[d].size = to.dims[d].size =
+        std::min({from.dims[d].size, from.dims[d].room, to.dims[d].room});
+  }
+  if (!Announce(processor, transfer, Footprint(from), Footprint(to), false)) return;
+  if (source.ReachesIntoPadding() && source.buffer != target.buffer) {
+    FillFromPadding(processor, source, target, transfer.site);
+  }
+  MoveBytes(processor, Footprint(from), Footprint(to), std::nullopt, transfer.site);
+}
+
+}  // namespace pallas_sim

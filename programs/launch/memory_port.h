@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+
+#include "dma/transfer.h"
+#include "memory/footprint.h"
+#include "programs/launch/processor.h"
+
+// How a core reads, writes and copies memory: with the observers told, and undefined data followed.
+namespace pallas_sim {
+
+// Bits on their way to memory, as Footprint's streams.
+struct Payload {
+  const std::byte* stream = nullptr;
+  // Only where `origin` is not kDefined.
+  const std::byte* shadow = nullptr;
+  Origin origin = kDefined;
+  // To add it to what is there, the type of its elements.
+  std::optional<ElementType> add;
+};
+
+[[noreturn]] void ThrowOutOfBounds(const View& view, const Overrun& overrun, const Site* site);
+
+// Throws for a view that is out of bounds, and reports one whose address is undefined.
+inline void CheckAddress(const Processor& processor, const View& view, const Site* site) {
+  if (view.undefined_index != kDefined) {
+    processor.ReportDecision(view.undefined_index, "an address", site);
+  }
+  if (view.overrun.has_value()) ThrowOutOfBounds(view, *view.overrun, site);
+}
+
+// The same for an access that may not reach into padding.
+void CheckWholeArray(const Processor& processor, const View& view, const Site* site);
+
+// Returns where the undefined data in it comes from, if there is any. The caller then reads it.
+Origin OriginOfContents(const Processor& processor, const Footprint& source, const Site* site);
+// The same, having reported a load.
+Origin BeginLoad(const Processor& processor, const Footprint& source, const Site* site);
+void Store(const Processor& processor, const Footprint& target, const Payload& payload,
+           const Site* site);
+
+// Starts a transfer between two footprints of one size, and moves its bytes. The caller has set its
+// kind, site, receiver, bytes and semaphores, and has caught up with the other cores.
+void StartTransfer(Processor& processor, Transfer& transfer, const Footprint& source,
+                   const Footprint& target, std::optional<ElementType> add = std::nullopt);
+
+// The same for two views of one shape, which may reach into padding; it works out the bytes.
+void StartTransfer(Processor& processor, Transfer& transfer, const View& source,
+                   const View& target);
+
+}  // namespace pallas_sim

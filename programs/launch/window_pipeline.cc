@@ -1,0 +1,183 @@
+#include "programs/launch/window_pipeline.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "programs/launch/device_launch.h"
+#include "programs/launch/memory_port.h"
+
+namespace pallas_sim {
+
+using Cause = UndefinedSource::Cause;
+
+WindowPipeline::WindowPipeline(Processor& processor, const CoreProgram& program,
+                               const Window& window)
+    : processor_(processor),
+      window_(window),
+      site_(processor.launch().site()),
+      array_(processor.Instance(window.array)),
+      copies_(processor.launch().program().allocations[window.blocks].copies) {
+  Machine& machine = processor.machine();
+  for (int copy = 0; copy < copies_; ++copy) {
+    buffers_.at(copy) = &processor.Instance(window.blocks, copy);
+    buffers_.at(copy)->index_map = window.index_map_site;
+  }
+  semaphores_ =
+      machine.MakeSemaphores(SemaphoreKind::kPipeline, processor.core().id, site_,
+                             std::make_shared<const Semaphore::Array>(Semaphore::Array{
+                                 absl::StrCat("the pipeline of ", buffers_[0]->name), {copies_}}));
+  processor.launch().Keep(semaphores_);
+  if (!window.index_map.has_value()) return;
+  if (array_.shape.size() != buffers_[0]->shape.size()) {
+    throw Fault(FindingKind::kInvalidKernel,
+                absl::StrCat("the blocks of `", array_.name, "` have another rank than its array"),
+                site_);
+  }
+  const Function& map = *window.index_map;
+  index_frame_.emplace(map.slots, map.views, machine.pool, machine.threads, &processor);
+  for (size_t ref = 0; ref < map.refs.size(); ++ref) {
+    index_frame_->view(map.refs[ref]) = View::Of(processor.Instance(program.refs[ref]));
+  }
+}
+
+Shape WindowPipeline::IndexAt(const GridStep& step) {
+  Shape index;
+  if (!index_frame_.has_value()) return index;
+  const Function& map = *window_.index_map;
+  Frame& frame = *index_frame_;
+  for (size_t d = 0; d < step.size(); ++d) frame.SetScalar(map.indices[d], step[d]);
+  map.code.Run(frame);
+  const Site* site = window_.index_map_site != nullptr ? window_.index_map_site : site_;
+  for (const Slot result : map.results) {
+    index.push_back(processor_.Decide(frame[result], "a block's index", site));
+  }
+  return index;
+}
+
+std::pair<View, View> WindowPipeline::Locate(const Shape& index, Allocation& buffer) const {
+  View in_array = View::Of(array_);
+  View in_buffer = View::Of(buffer);
+  if (index.empty()) return {in_array.Reshaped(buffer.shape), in_buffer};
+  for (int d = 0; d < std::ssize(index); ++d) {
+    const int64_t size = buffer.shape[d];
+    const int64_t extent = array_.shape[d];
+    const int64_t low = window_.pad_low[d];
+    const int64_t start =
+        window_.by_element ? index[d] - low : index[d] * std::min<int64_t>(size, INT32_MAX);
+    if (index[d] < 0 || (start >= extent + window_.pad_high[d] && size > 0)) {
+      Finding finding{
+          .kind = FindingKind::kOutOfBounds,
+          .message = absl::StrCat("a block of `", array_.name, "` lies outside its array"),
+          .labels = {{.site = site_,
+                      .text = absl::StrCat("block (", absl::StrJoin(index, ", "), ") starts at ",
+                                           start, " in dimension ", d, ", which has ", extent)}},
+          .help = "shrink the grid, or clamp the index in the index map"};
+      if (buffer.index_map != nullptr)
+        finding.labels.push_back({buffer.index_map, {}, "its index map"});
+      throw Fault(std::move(finding));
+    }
+    const int64_t begin = std::max<int64_t>(start, 0);
+    const int64_t count = std::max<int64_t>(std::min(start + size, extent) - begin, 0);
+    in_array.Slice(d, begin, count, 1, site_);
+    in_buffer.Slice(d, begin - start, count, 1, site_);
+  }
+  return {std::move(in_array), std::move(in_buffer)};
+}
+
+void WindowPipeline::Copy(const View& source, const View& target, int copy) {
+  processor_.CatchUp(site_);
+  Transfer transfer{.kind = TransferKind::kPipeline,
+                    .site = site_,
+                    .receiver = processor_.core().id,
+                    .on_written = &(*semaphores_)[copy]};
+  StartTransfer(processor_, transfer, source, target);
+}
+
+void WindowPipeline::Await(int copy) {
+  Semaphore& semaphore = (*semaphores_)[copy];
+  if (semaphore.issued > semaphore.consumed) {
+    processor_.Wait(semaphore, semaphore.issued - semaphore.consumed, site_);
+  }
+}
+
+void WindowPipeline::Forget(Allocation& buffer, Cause cause) const {
+  buffer.unwritten_cause = cause;
+  if (processor_.machine().options.track_undefined) ForgetContents(buffer);
+}
+
+void WindowPipeline::Fetch(const Shape& index, int copy) {
+  Allocation& buffer = *buffers_.at(copy);
+  const auto [source, target] = Locate(index, buffer);
+  if (target.elements() < ElementCount(buffer.shape)) Forget(buffer, Cause::kPadding);
+  if (target.elements() > 0) Copy(source, target, copy);
+}
+
+void WindowPipeline::StartScalarPrefetch() {
+  if (window_.is_scalar_prefetch) Fetch({}, 0);
+}
+
+void WindowPipeline::FinishScalarPrefetch() { Await(0); }
+
+void WindowPipeline::Begin(const GridStep& first) {
+  index_ = IndexAt(first);
+  if (!window_.is_output && !window_.is_scalar_prefetch && copies_ == 2) Fetch(index_, 0);
+}
+
+void WindowPipeline::StartCopies(const GridStep* next) {
+  is_last_ = next == nullptr;
+  next_.reset();
+  if (next != nullptr && index_frame_.has_value()) {
+    if (Shape index = IndexAt(*next); index != index_) next_ = std::move(index);
+  }
+  if (window_.is_output || window_.is_scalar_prefetch) return;
+  if (copies_ == 1 && is_new_) Fetch(index_, 0);
+  if (copies_ == 2 && next_.has_value()) Fetch(*next_, 1 - copy_);
+}
+
+void WindowPipeline::BeginOutputBlock() {
+  Allocation& buffer = *buffers_.at(copy_);
+  const bool revisited = written_back_.contains(index_);
+  if (revisited && window_.refetches) {
+    Fetch(index_, copy_);
+    return Await(copy_);
+  }
+  // Until a block has been written back, its buffer is as fresh as it can be; and another device
+  // may have written to it already.
+  if (std::ssize(written_back_) >= copies_ || revisited) {
+    Forget(buffer, revisited ? Cause::kStaleBlock : Cause::kNeverWritten);
+  }
+  if (revisited && !std::exchange(reported_revisit_, true)) {
+    // Harmless if the kernel writes all of it again. Using what is stale is the error.
+    Finding finding = OutputRevisited(buffer.name, buffer.index_map, site_);
+    finding.severity = Severity::kWarning;
+    processor_.Report(std::move(finding));
+  }
+}
+
+Allocation* WindowPipeline::AwaitBlock() {
+  if (!is_new_) return nullptr;
+  Await(copy_);
+  if (window_.is_output) BeginOutputBlock();
+  return buffers_.at(copy_);
+}
+
+void WindowPipeline::EndStep() {
+  is_new_ = next_.has_value();
+  if (window_.is_output && (is_new_ || is_last_)) {
+    const auto [target, source] = Locate(index_, *buffers_.at(copy_));
+    // Blocks of elements can overlap, and the later one has to land last.
+    if (window_.by_element && copies_ == 2) Await(1 - copy_);
+    if (source.elements() > 0) Copy(source, target, copy_);
+    written_back_.insert(index_);
+  }
+  if (!is_new_) return;
+  index_ = *next_;
+  copy_ = (copy_ + 1) % copies_;
+}
+
+void WindowPipeline::End() {
+  for (int copy = 0; copy < copies_; ++copy) Await(copy);
+}
+
+}  // namespace pallas_sim

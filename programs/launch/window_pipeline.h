@@ -1,0 +1,66 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "absl/container/flat_hash_set.h"
+#include "programs/launch/processor.h"
+
+namespace pallas_sim {
+
+using GridStep = std::vector<int32_t>;
+
+// The copies of one window on one core. The IR has only its index map: this does what the
+// compiler's pipeline does, with real transfers, so that they are timed, drawn and checked like any
+// other.
+//
+// An input block is fetched a step ahead, into the buffer that is not in use, and only when its
+// index changes. An output block is written back when its index is about to change.
+class WindowPipeline {
+ public:
+  WindowPipeline(Processor& processor, const CoreProgram& program, const Window& window);
+
+  // Each of these is called for all windows before the next is; the middle three for each step.
+  void StartScalarPrefetch();
+  void FinishScalarPrefetch();
+  void Begin(const GridStep& first);
+  // `next` is null in the last step.
+  void StartCopies(const GridStep* next);
+  // The buffer of this step's block, if that is another one than in the step before.
+  Allocation* AwaitBlock();
+  void EndStep();
+  void End();
+
+ private:
+  Shape IndexAt(const GridStep& step);
+  // The part of a block that lies in the array, and where that goes in the buffer.
+  std::pair<View, View> Locate(const Shape& index, Allocation& buffer) const;
+  void Fetch(const Shape& index, int copy);
+  void Copy(const View& source, const View& target, int copy);
+  void Await(int copy);
+  void Forget(Allocation& buffer, UndefinedSource::Cause cause) const;
+  void BeginOutputBlock();
+
+  Processor& processor_;
+  const Window& window_;
+  const Site* site_;
+  Allocation& array_;
+  int copies_;
+  std::array<Allocation*, 2> buffers_ = {};
+  Semaphores semaphores_;
+  std::optional<Frame> index_frame_;
+
+  // This step's block and its buffer, and whether the step before had another.
+  Shape index_;
+  int copy_ = 0;
+  bool is_new_ = true;
+  // The next step's, if that is another block.
+  std::optional<Shape> next_;
+  bool is_last_ = false;
+  absl::flat_hash_set<Shape> written_back_;
+  bool reported_revisit_ = false;
+};
+
+}  // namespace pallas_sim

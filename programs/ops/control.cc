@@ -1,0 +1,209 @@
+// Branches, loops and scopes, and the ops that ask where in the grid or the slice a core is.
+
+#include <array>
+
+#include "absl/strings/str_cat.h"
+#include "memory/footprint.h"
+#include "programs/launch/device_launch.h"
+#include "programs/launch/ensemble.h"
+#include "programs/ops/families.h"
+#include "programs/ops/operands.h"
+
+namespace pallas_sim {
+namespace {
+
+using Values = std::span<ir::Value* const>;
+
+void RequireEnding(const ir::Op& op, size_t region, std::string_view terminator) {
+  const ir::Block& block = op.Region(region);
+  op.Require(!block.ops.empty() && block.ops.back()->name == terminator, "another terminator");
+}
+
+Code CompileRegion(const ir::Op& op, size_t region, Values targets, OpBuilder& builder,
+                   Code code = {}) {
+  builder.compiler().CompileRegion(op.Region(region), targets, code);
+  return code;
+}
+
+Code CompileMoves(Values sources, Values targets, OpBuilder& builder) {
+  Code code;
+  builder.compiler().EmitMoves(sources, targets, code);
+  return code;
+}
+
+void Yield(const ir::Op& op, OpBuilder& builder) {
+  const Values handed_on = Values(op.operands).subspan(op.name == "scf.condition" ? 1 : 0);
+  builder.compiler().EmitMoves(handed_on, builder.compiler().targets(), builder.code());
+}
+
+void Condition(const ir::Op& op, OpBuilder& builder) {
+  ConditionSlot(op.Operand(0), op, builder);
+  Yield(op, builder);
+}
+
+void If(const ir::Op& op, OpBuilder& builder) {
+  const Slot condition = ConditionSlot(op.Operand(0), op, builder);
+  const bool has_else = !op.Region(1).ops.empty();
+  op.Require(op.regions.size() == 2 && op.Region(0).arguments.empty() &&
+                 op.Region(1).arguments.empty() && (has_else || op.results.empty()),
+             "two branches without arguments");
+  Code taken = CompileRegion(op, 0, op.results, builder);
+  Code otherwise = has_else ? CompileRegion(op, 1, op.results, builder) : Code();
+  builder.Emit([=, site = op.site, taken = std::move(taken),
+                otherwise = std::move(otherwise)](Frame& frame) {
+    (frame.processor().Decide(frame[condition], "a branch", site) != 0 ? taken : otherwise)
+        .Run(frame);
+  });
+}
+
+// The results carry the values from one iteration to the next.
+void For(const ir::Op& op, OpBuilder& builder) {
+  const Slot lower = IntegerSlot(op.Operand(0), op, builder);
+  const Slot upper = IntegerSlot(op.Operand(1), op, builder);
+  const Slot stride = IntegerSlot(op.Operand(2), op, builder);
+  const Values arguments = op.Region(0).arguments;
+  op.Require(op.regions.size() == 1 && !arguments.empty(),
+             "one region, with an induction variable");
+  if (op.Find("unsignedCmp") != nullptr) op.NotSimulated("unsigned bounds");
+  const Slot induction = IntegerSlot(*arguments[0], op, builder);
+  builder.compiler().EmitMoves(Values(op.operands).subspan(3), op.results, builder.code());
+  Code body = CompileRegion(op, 0, op.results, builder,
+                            CompileMoves(op.results, arguments.subspan(1), builder));
+  builder.Emit([=, site = op.site, body = std::move(body)](Frame& frame) {
+    Processor& processor = frame.processor();
+    const int64_t first = processor.Decide(frame[lower], "a loop's bounds", site);
+    const int64_t end = processor.Decide(frame[upper], "a loop's bounds", site);
+    const int64_t step = processor.Decide(frame[stride], "a loop's bounds", site);
+    if (step <= 0 && first < end) {
+      throw Fault(FindingKind::kCheckFailed, absl::StrCat("a loop has a step of ", step), site);
+    }
+    for (int64_t i = first; i < end; i += step) {
+      processor.Poll(site);
+      frame.SetScalar(induction, static_cast<uint32_t>(i));
+      body.Run(frame);
+    }
+  });
+}
+
+[[noreturn]] void StopSpinning(const Processor& processor, int64_t budget, const Site* site) {
+  // It is waiting for a core that has already been stopped, and reported.
+  if (processor.launch().ensemble().faulted()) throw Halted{};
+  throw Fault({.kind = FindingKind::kDeadlock,
+               .message = absl::StrCat("a core spins: its loop has gone round ", budget, " times"),
+               .labels = {{.site = site, .text = "this loop does not end"}},
+               .help = "if it does need that many iterations, raise `--spin-budget`"});
+}
+
+void While(const ir::Op& op, OpBuilder& builder) {
+  op.Require(op.regions.size() == 2, "two regions");
+  RequireEnding(op, 0, "scf.condition");
+  const Values tested = op.Region(0).arguments;
+  builder.compiler().EmitMoves(op.operands, tested, builder.code());
+  Code test = CompileRegion(op, 0, op.results, builder);
+  Code body = CompileRegion(op, 1, tested, builder,
+                            CompileMoves(op.results, op.Region(1).arguments, builder));
+  const Slot condition = builder.SlotOf(op.Region(0).ops.back()->Operand(0));
+  builder.Emit([=, site = op.site, budget = builder.options().spin_budget, test = std::move(test),
+                body = std::move(body)](Frame& frame) {
+    Processor& processor = frame.processor();
+    for (int64_t rounds = 0;; ++rounds) {
+      test.Run(frame);
+      if (processor.Decide(frame[condition], "whether a loop ends", site) == 0) return;
+      if (rounds == budget) StopSpinning(processor, budget, site);
+      // It may be polling memory that another core is about to write.
+      frame.ReclaimAll();
+      processor.CatchUp(site);
+      body.Run(frame);
+    }
+  });
+}
+
+void LeaveScope(Frame& frame, int index) {
+  const Processor& processor = frame.processor();
+  Allocation& buffer = processor.Instance(index);
+  processor.machine().events.Emit(&Observer::OnLeaveScope, processor.core(), buffer);
+  // What another core writes there may be meant for the next time round.
+  if (!processor.launch().program().allocations[index].reached_by_others &&
+      processor.machine().options.track_undefined) {
+    frame.ReclaimAll();
+    ForgetContents(buffer);
+  }
+}
+
+void ForEachOwnBuffer(const ir::Block& block, absl::FunctionRef<void(const ir::Op&)> visit) {
+  for (const ir::Op* op : block.ops) {
+    if (op->name == "memref.alloca") visit(*op);
+    if (op->name == "tpu.region") continue;
+    for (const ir::Block& region : op->regions) ForEachOwnBuffer(region, visit);
+  }
+}
+
+// `pl.run_scoped`.
+void Region(const ir::Op& op, OpBuilder& builder) {
+  op.Require(op.regions.size() == 1 && op.Region(0).arguments.empty(),
+             "a region without arguments");
+  builder.compiler().CompileRegion(op.Region(0), op.results, builder.code());
+  ForEachOwnBuffer(op.Region(0), [&](const ir::Op& alloca) {
+    const int index = builder.compiler().context().RootOf(alloca.Result(), alloca);
+    builder.Emit([=](Frame& frame) { LeaveScope(frame, index); });
+  });
+}
+
+template <typename Query>
+void EmitQuery(const ir::Op& op, OpBuilder& builder, Query query) {
+  builder.Emit([=, result = IntegerSlot(op.Result(), op, builder)](Frame& frame) {
+    frame.SetScalar(result, static_cast<uint32_t>(query(frame.processor())));
+  });
+}
+
+void IterationBound(const ir::Op& op, OpBuilder& builder) {
+  const auto dim = static_cast<size_t>(op.Integer("dim"));
+  op.Require(dim < builder.compiler().plan().grid.size(), "a dimension of the grid");
+  EmitQuery(op, builder, [=](const Processor& processor) { return processor.grid_bounds[dim]; });
+}
+
+void DeviceId(const ir::Op& op, OpBuilder& builder) {
+  EmitQuery(op, builder, [](const Processor& p) { return p.launch().logical_device(); });
+}
+
+void CoreIndex(const ir::Op& op, OpBuilder& builder) {
+  EmitQuery(op, builder, [](const Processor& processor) { return processor.core().id.core; });
+}
+
+void SubcoreIndex(const ir::Op& op, OpBuilder& builder) {
+  EmitQuery(op, builder, [](const Processor& processor) { return processor.core().id.subcore; });
+}
+
+void Delay(const ir::Op& op, OpBuilder& builder) {
+  const Slot nanoseconds = IntegerSlot(op.Operand(0), op, builder);
+  builder.Emit([=, site = op.site, cycles_each = builder.chip().clock_hz * 1e-9](Frame& frame) {
+    const int32_t amount = frame.processor().Decide(frame[nanoseconds], "a delay", site);
+    frame.processor().Idle(static_cast<Cycles>(amount * cycles_each), site);
+  });
+}
+
+// A hint about power, which changes no value. The clock rate that it picks is not public.
+void RequestPState(const ir::Op& /*op*/, OpBuilder& /*builder*/) {}
+
+constexpr auto kOps = std::to_array<OpDefinition>({
+    {"func.return", Effect::kControl, Yield},
+    {"scf.yield", Effect::kControl, Yield},
+    {"tpu.yield", Effect::kControl, Yield},
+    {"scf.condition", Effect::kControl, Condition},
+    {"scf.if", Effect::kControl, If},
+    {"scf.for", Effect::kControl, For},
+    {"scf.while", Effect::kControl, While},
+    {"tpu.region", Effect::kControl, Region},
+    {"tpu.iteration_bound", Effect::kPure, IterationBound},
+    {"tpu.device_id", Effect::kPure, DeviceId},
+    {"tpu.core_id", Effect::kPure, CoreIndex},
+    {"tpu.subcore_id", Effect::kPure, SubcoreIndex},
+    {"tpu.delay", Effect::kStep, Delay},
+    {"tpu.request_p_state", Effect::kLocal, RequestPState},
+});
+
+}  // namespace
+
+std::span<const OpDefinition> ControlOps() { return kOps; }
+
+}  // namespace pallas_sim

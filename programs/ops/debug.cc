@@ -1,0 +1,175 @@
+// Prints, checks, promises and the marks of a timeline.
+
+#include <array>
+#include <cstring>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+#include "memory/bits.h"
+#include "programs/ops/compute/host_values.h"
+#include "programs/ops/families.h"
+#include "programs/ops/operands.h"
+#include "programs/ops/value_access.h"
+#include "sim/text.h"
+
+namespace pallas_sim {
+namespace {
+
+// As XLA spells it.
+std::string PrintedType(ElementType type, std::span<const int64_t> shape) {
+  const std::string name =
+      IsInteger(type) ? absl::StrCat("s", BitsOf(type)) : std::string(NameOf(type));
+  return absl::StrCat(name, "[", absl::StrJoin(shape, ","), "]");
+}
+
+std::string PrintedElement(ElementType type, const std::byte* element) {
+  const double value = ElementAsDouble(type, element);
+  return IsInteger(type) ? absl::StrFormat("%.0f", value) : absl::StrFormat("%.7g", value);
+}
+
+// One line for each row.
+std::string PrintedArray(std::string_view tag, ElementType type, const Shape& shape,
+                         const std::byte* elements) {
+  std::string text =
+      absl::StrCat(ToAbsl(tag), tag.empty() ? "" : ", ", "data: ", PrintedType(type, shape));
+  const int64_t columns = shape.empty() ? 1 : shape.back();
+  for (int64_t i = 0, count = ElementCount(shape); i < count; ++i) {
+    absl::StrAppend(&text, i % columns == 0 ? "\n{ " : ", ",
+                    PrintedElement(type, elements + i * ValueBytesOf(type)),
+                    i % columns == columns - 1 ? " }" : "");
+  }
+  return text;
+}
+
+struct Printed {
+  Slot slot;
+  ir::Type type;
+};
+
+// JAX turns each `{}` into `$`, a letter for how to read the bits, and the operand's number.
+std::string Format(const std::string& format, const std::vector<Printed>& inputs,
+                   const Frame& frame) {
+  std::vector<std::pair<std::string, std::string>> replacements;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const Register& value = frame[inputs[i].slot];
+    const std::string text = PrintedElement(inputs[i].type.element, value.data);
+    for (const char* letter : {"", "s", "f"})
+      replacements.emplace_back(absl::StrCat("$", letter, i), text);
+    replacements.emplace_back(absl::StrCat("$u", i), absl::StrCat(value.bits));
+  }
+  return absl::StrReplaceAll(format, replacements);
+}
+
+void Log(const ir::Op& op, OpBuilder& builder) {
+  const bool formatted = op.Flag("formatted");
+  std::vector<Printed> inputs;
+  for (const ir::Value* input : op.operands) {
+    op.Require(input->type.is_scalar() || !formatted, "scalars to format");
+    inputs.push_back({builder.SlotOf(*input), input->type});
+  }
+  if (builder.options().timing_only) return;
+  const bool as_arrays = builder.core_kind() != CoreKind::kTensorCore;
+  builder.Emit([=, tag = std::string(op.Word("tag"))](Frame& frame) {
+    std::string text = formatted ? Format(tag, inputs, frame) : tag;
+    for (const auto& [slot, type] : formatted ? std::span<const Printed>() : inputs) {
+      if (as_arrays || type.is_vector()) {
+        text = PrintedArray(text, type.element, type.is_vector() ? type.shape : Shape{1},
+                            frame[slot].data);
+      } else {
+        absl::StrAppend(&text, text.ends_with(' ') ? "" : " ", PrintedType(type.element, {}), " ",
+                        PrintedElement(type.element, frame[slot].data));
+      }
+    }
+    frame.processor().machine().print(text);
+  });
+}
+
+void LogBuffer(const ir::Op& op, OpBuilder& builder) {
+  const ViewSlot ref = builder.ViewOf(op.Operand(0));
+  op.Require(!IsSemaphore(op.Operand(0).type.element), "an array");
+  const bool prints = !builder.options().timing_only;
+  builder.Emit([=, tag = std::string(op.Word("tag")), site = op.site](Frame& frame) {
+    const View& view = frame.view(ref);
+    CheckWholeArray(frame.processor(), view, site);
+    const Footprint all(view);
+    BeginLoad(frame.processor(), all, site);
+    if (!prints) return;
+    const PooledBlock stream = frame.Scratch(view.bytes());
+    all.Read(stream.data());
+    const bool packed = BitsOf(view.type) < 8;
+    const PooledBlock elements = packed ? frame.Scratch(view.elements()) : stream;
+    if (packed) UnpackElements(elements.data(), stream.data(), view.elements(), BitsOf(view.type));
+    frame.processor().machine().print(PrintedArray(tag, view.type, view.shape(), elements.data()));
+  });
+}
+
+// `pl.debug_check`, which halts the chip.
+void Assert(const ir::Op& op, OpBuilder& builder) {
+  const Slot holds = ConditionSlot(op.Operand(0), op, builder);
+  if (!builder.compiler().IsNeeded(op.Operand(0))) return;
+  builder.Emit([=, message = std::string(op.Word("msg")), site = op.site](Frame& frame) {
+    if (frame.processor().Decide(frame[holds], "a check", site) != 0) return;
+    throw Fault({.kind = FindingKind::kCheckFailed,
+                 .message = "a check fails: " + message,
+                 .labels = {{.site = site, .text = "this is false"}}});
+  });
+}
+
+// `pl.multiple_of`. A false promise does harm only where the compiler relies on it, so the value
+// becomes undefined, and is reported once it is used. Kernels compute many addresses that they
+// skip.
+void AssumeMultiple(const ir::Op& op, OpBuilder& builder) {
+  const Slot value = IntegerSlot(op.Operand(0), op, builder);
+  const Slot result = IntegerSlot(op.Result(), op, builder);
+  const int64_t multiple = op.Integer("multiple");
+  op.Require(multiple > 0, "a positive multiple");
+  builder.Emit([=, site = op.site](Frame& frame) {
+    Origin origin = frame[value].origin;
+    if (origin == kDefined && frame.Integer(value) % multiple != 0) {
+      origin = frame.processor().OriginOf(
+          {UndefinedSource::Cause::kFalsePromise, site, absl::StrCat("a multiple of ", multiple)});
+    }
+    frame.SetScalar(result, frame[value].bits, origin);
+  });
+}
+
+void TraceStart(const ir::Op& op, OpBuilder& builder) {
+  builder.Emit([name = std::string(op.Word("message")), site = op.site](Frame& frame) {
+    frame.processor().BeginNamedScope(name, site);
+  });
+}
+
+void TraceStop(const ir::Op& /*op*/, OpBuilder& builder) {
+  builder.Emit([](Frame& frame) { frame.processor().EndNamedScope(); });
+}
+
+void TraceValue(const ir::Op& op, OpBuilder& builder) {
+  const ir::Value& value = op.Operand(0);
+  op.Require(value.type.is_scalar(), "a scalar");
+  if (!builder.compiler().IsNeeded(value)) return;
+  builder.Emit([slot = builder.SlotOf(value), type = value.type.element,
+                label = std::string(op.Word("label"))](Frame& frame) {
+    const Processor& processor = frame.processor();
+    processor.machine().events.Emit(&Observer::OnTraceValue, processor.core(),
+                                    std::string_view(label),
+                                    ElementAsDouble(type, frame[slot].data));
+  });
+}
+
+constexpr auto kOps = std::to_array<OpDefinition>({
+    {"tpu.log", Effect::kLocal, Log},
+    {"tpu.log_buffer", Effect::kLocal, LogBuffer},
+    {"cf.assert", Effect::kLocal, Assert},
+    {"tpu.assume_multiple", Effect::kPure, AssumeMultiple},
+    {"tpu.trace_start", Effect::kLocal, TraceStart},
+    {"tpu.trace_stop", Effect::kLocal, TraceStop},
+    {"tpu.trace_value", Effect::kLocal, TraceValue},
+});
+
+}  // namespace
+
+std::span<const OpDefinition> DebugOps() { return kOps; }
+
+}  // namespace pallas_sim

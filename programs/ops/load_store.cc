@@ -1,0 +1,308 @@
+// Loads and stores: plain, strided, masked, compressed and indexed.
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+#include "programs/ops/families.h"
+#include "programs/ops/operands.h"
+#include "programs/ops/value_access.h"
+
+namespace pallas_sim {
+namespace {
+
+// The value that an op loads or stores, and the ref that it uses.
+class Transaction {
+ public:
+  // A load has the ref first. A store has it second, after the value.
+  Transaction(const ir::Op& op, OpBuilder& builder)
+      : is_store_(op.results.empty()), add_(op.Flag("add")), site_(op.site) {
+    const ir::Value& value = ValueOf(op);
+    const ir::Value& ref = RefOf(op);
+    AllocationSpec& allocation = AllocationOf(ref, op, builder);
+    op.Require(ref.type.element == value.type.element, "a value of the ref's element type");
+    op.Require(allocation.space != MemorySpace::kHost && ref.type.space != MemorySpace::kHbm,
+               "a ref in the core's own memory; HBM takes a DMA");
+    allocation.written = allocation.written || is_store_;
+    ref_ = builder.ViewOf(ref);
+    value_ = builder.SlotOf(value);
+    has_value_ = is_store_ ? allocation.needs_values : builder.compiler().IsNeeded(value);
+  }
+
+  static const ir::Value& ValueOf(const ir::Op& op) {
+    return op.results.empty() ? op.Operand(0) : op.Result();
+  }
+  static size_t RefPlace(const ir::Op& op) { return op.results.empty() ? 1 : 0; }
+  static const ir::Value& RefOf(const ir::Op& op) { return op.Operand(RefPlace(op)); }
+
+  ViewSlot ref() const { return ref_; }
+  Slot value() const { return value_; }
+  bool is_store() const { return is_store_; }
+  const Site* site() const { return site_; }
+
+  void Run(Frame& frame, const View& view) const {
+    if (is_store_) return StoreView(frame, view, value_, add_, site_);
+    LoadView(frame, view, result(), site_);
+  }
+
+  void Run(Frame& frame, const View& view, const Selection& selection) const {
+    if (is_store_) return StoreSelection(frame, view, selection, value_, add_, site_);
+    LoadSelection(frame, view, selection, result(), site_);
+  }
+
+ private:
+  std::optional<Slot> result() const { return has_value_ ? std::optional(value_) : std::nullopt; }
+
+  bool is_store_;
+  bool add_;
+  const Site* site_;
+  ViewSlot ref_{};
+  Slot value_{};
+  bool has_value_ = true;
+};
+
+// The block of a ref that starts at an op's indices and has its value's shape.
+class Block {
+ public:
+  Block(const ir::Op& op, OpBuilder& builder) : site_(op.site) {
+    const ir::Type& ref = Transaction::RefOf(op).type;
+    Shape sizes = Transaction::ValueOf(op).type.shape;
+    op.Require(std::ssize(sizes) <= ref.rank(), "a value of at most the ref's rank");
+    sizes.insert(sizes.begin(), ref.rank() - sizes.size(), 1);
+    Shape steps = op.Find("strides") != nullptr ? op.Integers("strides") : Shape();
+    if (steps.empty()) steps.assign(sizes.size(), 1);
+    const auto is_step = [](int64_t step) { return step >= 0 && step <= INT32_MAX; };
+    op.Require(steps.size() == sizes.size() && std::ranges::all_of(steps, is_step),
+               "a stride for each dimension");
+    for (int d = 0; d < ref.rank(); ++d) {
+      const ir::Value& start = op.Operand(Transaction::RefPlace(op) + 1 + d);
+      cuts_.push_back({IntegerSlot(start, op, builder), sizes[d], steps[d]});
+    }
+  }
+
+  // `last_size` replaces the size of the minor dimension.
+  View Locate(Frame& frame, ViewSlot ref, std::optional<int64_t> last_size = std::nullopt) const {
+    View view = frame.view(ref);
+    for (int d = 0; d < view.rank(); ++d) {
+      const Cut& cut = cuts_[d];
+      const int64_t size = d == view.rank() - 1 ? last_size.value_or(cut.size) : cut.size;
+      view.undefined_index = std::max(view.undefined_index, frame[cut.start].origin);
+      view.Slice(d, frame.Integer(cut.start), size, cut.step, site_);
+    }
+    CheckAddress(frame.processor(), view, site_);
+    return view;
+  }
+
+  // The one word that it is, if that can be moved with nobody to tell and nothing to follow.
+  std::byte* PlainWord(Frame& frame, const View& view) const {
+    const Buffer& buffer = *view.buffer;
+    if (buffer.watched || buffer.undefined != nullptr || buffer.data == nullptr ||
+        view.parts != 1 || view.base != nullptr || view.overrun.has_value() ||
+        view.undefined_index != kDefined) {
+      return nullptr;
+    }
+    int64_t address = view.offset;
+    const View::Dim* dim = view.dims.data();
+    for (const Cut& cut : cuts_) {
+      const Register& index = frame[cut.start];
+      if (index.origin != kDefined || index.bits >= std::min(dim->size, dim->room)) return nullptr;
+      address += index.bits * (dim++)->stride;
+    }
+    return buffer.data + address / 8;
+  }
+
+ private:
+  struct Cut {
+    Slot start;
+    int64_t size;
+    int64_t step;
+  };
+
+  absl::InlinedVector<Cut, 3> cuts_;
+  const Site* site_;
+};
+
+class Mask {
+ public:
+  Mask(const ir::Value& mask, const ir::Op& op, OpBuilder& builder)
+      : slot_(builder.SlotOf(mask)), site_(op.site) {
+    const int64_t elements = Transaction::ValueOf(op).type.elements();
+    op.Require(mask.type.is_vector() && mask.type.element == ElementType::kI1, "a mask");
+    if (mask.type.elements() != elements) op.NotSimulated("a mask of another shape than the value");
+  }
+
+  const uint8_t* Read(Frame& frame) const {
+    const Register& mask = frame[slot_];
+    if (mask.origin != kDefined) frame.processor().ReportDecision(mask.origin, "a mask", site_);
+    return mask.As<uint8_t>();
+  }
+
+ private:
+  Slot slot_;
+  const Site* site_;
+};
+
+// The operand after the indices, if there is one.
+std::optional<Mask> MaskOf(const ir::Op& op, OpBuilder& builder) {
+  const size_t place = Transaction::RefPlace(op) + 1 + Transaction::RefOf(op).type.rank();
+  op.Require(op.operands.size() <= place + 1, "an index for each dimension");
+  if (op.operands.size() <= place) return std::nullopt;
+  return Mask(op.Operand(place), op, builder);
+}
+
+void ScalarAccess(const ir::Op& op, OpBuilder& builder) {
+  const ir::Type& type = Transaction::ValueOf(op).type;
+  op.Require(type.is_scalar() && !MaskOf(op, builder), "a scalar");
+  builder.Emit([access = Transaction(op, builder), block = Block(op, builder),
+                is_word = BitsOf(type.element) == 32](Frame& frame) {
+    std::byte* word = is_word ? block.PlainWord(frame, frame.view(access.ref())) : nullptr;
+    if (word != nullptr && !access.is_store()) {
+      uint32_t bits = 0;
+      std::memcpy(&bits, word, sizeof(bits));
+      frame.SetScalar(access.value(), bits);
+    } else if (word != nullptr && frame[access.value()].origin == kDefined) {
+      frame.Reclaim(word, word + sizeof(uint32_t));
+      std::memcpy(word, &frame[access.value()].bits, sizeof(uint32_t));
+    } else {
+      const View view = block.Locate(frame, access.ref());
+      if (view.ReachesIntoPadding()) CheckWholeArray(frame.processor(), view, access.site());
+      access.Run(frame, view);
+    }
+  });
+}
+
+// The enabled elements of each row lie side by side in memory.
+void CompressedAccess(const ir::Op& op, OpBuilder& builder) {
+  const std::optional<Mask> mask = MaskOf(op, builder);
+  const ir::Type& type = Transaction::ValueOf(op).type;
+  op.Require(mask.has_value() && type.rank() > 0 && type.elements() > 0, "a vector and its mask");
+  const int64_t dim = op.IntegerOr("compress_dim", op.IntegerOr("expand_dim", type.rank() - 1));
+  if (dim != type.rank() - 1) op.NotSimulated("along another dimension than the minor one");
+  builder.Emit([access = Transaction(op, builder), block = Block(op, builder), mask = *mask,
+                lanes = type.shape.back(),
+                rows = type.elements() / type.shape.back()](Frame& frame) {
+    const uint8_t* enabled = mask.Read(frame);
+    int64_t longest = 0;
+    for (int64_t row = 0; row < rows; ++row) {
+      const uint8_t* first = enabled + row * lanes;
+      longest = std::max(longest, lanes - std::count(first, first + lanes, 0));
+    }
+    const View view = block.Locate(frame, access.ref(), longest);
+    Selection selection;
+    for (int64_t i = 0, place = 0; i < rows * lanes; ++i) {
+      if (i % lanes == 0) place = i / lanes * longest;
+      if (enabled[i] == 0) continue;
+      if (IsInArray(view, place)) selection.Add(i, place);
+      ++place;
+    }
+    access.Run(frame, view, selection);
+  });
+}
+
+void VectorAccess(const ir::Op& op, OpBuilder& builder) {
+  op.Require(Transaction::ValueOf(op).type.is_vector(), "a vector");
+  if (op.Find("sublane_mask") != nullptr &&
+      (std::ranges::count(op.Integers("sublane_mask"), 0) > 0 ||
+       op.IntegerOr("sublane_stride", 1) != 1)) {
+    op.NotSimulated("a sublane mask or stride");
+  }
+  const std::optional<Mask> mask = MaskOf(op, builder);
+  // Before it had ops of its own for that, JAX compressed a SparseCore's vectors with these.
+  if (mask && builder.core_kind() != CoreKind::kTensorCore) return CompressedAccess(op, builder);
+  builder.Emit([access = Transaction(op, builder), block = Block(op, builder), mask](Frame& frame) {
+    const View view = block.Locate(frame, access.ref());
+    if (!mask.has_value()) return access.Run(frame, view);
+    const uint8_t* enabled = mask->Read(frame);
+    const bool padded = view.ReachesIntoPadding();
+    Selection selection;
+    for (int64_t i = 0, count = view.elements(); i < count; ++i) {
+      if (enabled[i] != 0 && (!padded || IsInArray(view, i))) selection.Add(i, i);
+    }
+    access.Run(frame, view, selection);
+  });
+}
+
+// The element of `view` that one lane's indices name, in row-major order.
+int64_t IndexedPosition(Frame& frame, const View& view, std::span<const Slot> indices, int64_t lane,
+                        const Site* site) {
+  int64_t position = 0;
+  for (int d = 0; d < view.rank(); ++d) {
+    const Register& vector = frame[indices[d]];
+    int32_t index = 0;
+    if (vector.origin != kDefined)
+      std::memcpy(&index, vector.shadow + lane * sizeof(index), sizeof(index));
+    if (index != 0) frame.processor().ReportDecision(vector.origin, "an address", site);
+    std::memcpy(&index, vector.data + lane * sizeof(index), sizeof(index));
+    const int64_t extent = std::min(view.dims[d].size, view.dims[d].room);
+    if (index < 0 || index >= extent) ThrowOutOfBounds(view, {site, d, index, 1, extent}, site);
+    position = position * view.dims[d].size + index;
+  }
+  return position;
+}
+
+// Each lane has indices of its own.
+void IndexedAccess(const ir::Op& op, OpBuilder& builder) {
+  const ir::Type& type = Transaction::ValueOf(op).type;
+  std::vector<Slot> indices;
+  for (int d = 0; d < Transaction::RefOf(op).type.rank(); ++d) {
+    const ir::Value& index = op.Operand(Transaction::RefPlace(op) + 1 + d);
+    op.Require(index.type.is_vector() && index.type.element == ElementType::kI32 &&
+                   index.type.shape == type.shape,
+               "i32 indices of the value's shape");
+    indices.push_back(builder.SlotOf(index));
+  }
+  builder.Emit([access = Transaction(op, builder), mask = MaskOf(op, builder), indices,
+                lanes = type.elements()](Frame& frame) {
+    const View& view = frame.view(access.ref());
+    CheckAddress(frame.processor(), view, access.site());
+    const uint8_t* enabled = mask.has_value() ? mask->Read(frame) : nullptr;
+    Selection selection;
+    for (int64_t lane = 0; lane < lanes; ++lane) {
+      if (enabled != nullptr && enabled[lane] == 0) continue;
+      selection.Add(lane, IndexedPosition(frame, view, indices, lane, access.site()));
+    }
+    access.Run(frame, view, selection);
+  });
+}
+
+// Verifies that a load has its result and a store has none, which is how the rest tells them apart.
+template <size_t kResults, void (*kCompile)(const ir::Op&, OpBuilder&)>
+void Expecting(const ir::Op& op, OpBuilder& builder) {
+  op.Require(op.results.size() == kResults, kResults == 0 ? "no result" : "one result");
+  kCompile(op, builder);
+}
+
+template <void (*kCompile)(const ir::Op&, OpBuilder&)>
+constexpr OpDefinition Load(std::string_view name) {
+  return {name, Effect::kLoad, Expecting<1, kCompile>};
+}
+
+template <void (*kCompile)(const ir::Op&, OpBuilder&)>
+constexpr OpDefinition Store(std::string_view name) {
+  return {name, Effect::kStore, Expecting<0, kCompile>};
+}
+
+constexpr auto kOps = std::to_array<OpDefinition>({
+    Load<ScalarAccess>("memref.load"),
+    Store<ScalarAccess>("memref.store"),
+    Load<VectorAccess>("vector.load"),
+    Store<VectorAccess>("vector.store"),
+    Load<VectorAccess>("tpu.vector_load"),
+    Store<VectorAccess>("tpu.vector_store"),
+    Load<VectorAccess>("tpu.strided_load"),
+    Store<VectorAccess>("tpu.strided_store"),
+    Load<VectorAccess>("tpu.load"),
+    Store<VectorAccess>("tpu.store"),
+    Load<CompressedAccess>("tpu.vector_expand_load"),
+    Store<CompressedAccess>("tpu.vector_compress_store"),
+    Load<CompressedAccess>("tpu.expand_load_vreg"),
+    Store<CompressedAccess>("tpu.compress_store_vreg"),
+    Load<IndexedAccess>("tpu.vector_load_idx"),
+    Store<IndexedAccess>("tpu.vector_store_idx"),
+});
+
+}  // namespace
+
+std::span<const OpDefinition> LoadStoreOps() { return kOps; }
+
+}  // namespace pallas_sim

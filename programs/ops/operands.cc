@@ -1,0 +1,88 @@
+#include "programs/ops/operands.h"
+
+#include <algorithm>
+
+#include "programs/launch/device_launch.h"
+#include "programs/launch/memory_port.h"
+
+namespace pallas_sim {
+
+Slot IntegerSlot(const ir::Value& value, const ir::Op& op, OpBuilder& builder) {
+  op.Require(value.type.is_scalar() && value.type.element == ElementType::kI32,
+             "an i32 or an index");
+  return builder.SlotOf(value);
+}
+
+Slot ConditionSlot(const ir::Value& value, const ir::Op& op, OpBuilder& builder) {
+  op.Require(value.type.is_scalar() && value.type.element == ElementType::kI1, "an i1 condition");
+  return builder.SlotOf(value);
+}
+
+AddressOperands::AddressOperands(const ir::Op& op, size_t first_group, OpBuilder& builder)
+    : site_(op.site) {
+  for (std::optional<Slot>* slot : {&device_, &core_, &subcore_}) {
+    if (const ir::Value* value = op.Optional(first_group++))
+      *slot = IntegerSlot(*value, op, builder);
+  }
+}
+
+RemoteAddress AddressOperands::Read(Frame& frame) const {
+  const auto read = [&](const std::optional<Slot>& slot) -> std::optional<int32_t> {
+    if (!slot.has_value()) return std::nullopt;
+    return frame.processor().Decide(frame[*slot], "which core is addressed", site_);
+  };
+  return {read(device_), read(core_), read(subcore_)};
+}
+
+SemaphoreOperand::SemaphoreOperand(const ir::Value& ref, const ir::Op& op, OpBuilder& builder)
+    : view_(builder.ViewOf(ref)),
+      allocation_(builder.compiler().context().RootOf(ref, op)),
+      owner_(AllocationOf(ref, op, builder).owner),
+      is_barrier_(AllocationOf(ref, op, builder).is_barrier),
+      site_(op.site) {
+  const auto is_one = [](int64_t size) { return size == 1; };
+  op.Require(AllocationOf(ref, op, builder).is_semaphore() && IsSemaphore(ref.type.element) &&
+                 std::ranges::all_of(ref.type.shape, is_one),
+             "a single semaphore");
+}
+
+const SemaphoreOperand& SemaphoreOperand::Feed(OpBuilder& builder) const {
+  auto& feeders = builder.compiler().context().program.allocations[allocation_].feeders;
+  if (std::ranges::find(feeders, site_) == feeders.end()) feeders.push_back(site_);
+  return *this;
+}
+
+CoreId SemaphoreOperand::OwnerAt(Frame& frame, const RemoteAddress& address) const {
+  return frame.processor().Resolve(address, owner_, site_);
+}
+
+Semaphore& SemaphoreOperand::Select(Frame& frame, const Semaphores& array) const {
+  const View& view = frame.view(view_);
+  CheckAddress(frame.processor(), view, site_);
+  int64_t address = view.offset;
+  if (view.base != nullptr) ForEachRun(view, [&](Run run) { address = run.begin; });
+  return (*array)[address / BitsOf(view.type)];
+}
+
+Semaphore& SemaphoreOperand::Own(Frame& frame) const {
+  return Select(frame, Allocation::Of(frame.view(view_)).semaphores);
+}
+
+Semaphore& SemaphoreOperand::On(Frame& frame, const CoreId& owner) const {
+  Processor& processor = frame.processor();
+  if (owner == processor.core().id) return Own(frame);
+  if (is_barrier_) {
+    const int key = *processor.launch().spec().collective_id;
+    return processor.machine().FixtureOf(owner, Fixture::kBarrier, site_, key)->front();
+  }
+  const Allocation& own = Allocation::Of(frame.view(view_));
+  return Select(frame, processor.CounterpartOn(owner, own, site_).semaphores);
+}
+
+void SemaphoreOperand::Wait(Frame& frame, int64_t amount) const {
+  Processor& processor = frame.processor();
+  processor.Wait(Own(frame), amount, site_,
+                 processor.launch().program().allocations[allocation_].feeders);
+}
+
+}  // namespace pallas_sim

@@ -1,0 +1,112 @@
+// Semaphores, the subcore barrier and atomics.
+
+#include <array>
+#include <cstring>
+
+#include "programs/launch/device_launch.h"
+#include "programs/launch/memory_port.h"
+#include "programs/ops/families.h"
+#include "programs/ops/operands.h"
+#include "semaphores/operations.h"
+
+namespace pallas_sim {
+namespace {
+
+void SemaphoreSignal(const ir::Op& op, OpBuilder& builder) {
+  const SemaphoreOperand semaphore = SemaphoreOperand(op.Operand(0), op, builder).Feed(builder);
+  const Slot amount = IntegerSlot(op.Operand(1), op, builder);
+  builder.Emit([=, address = AddressOperands(op, 2, builder), site = op.site](Frame& frame) {
+    Processor& processor = frame.processor();
+    Semaphore& target = semaphore.On(frame, semaphore.OwnerAt(frame, address.Read(frame)));
+    processor.Signal(target, processor.Decide(frame[amount], "a signal's amount", site), site);
+  });
+}
+
+// Blocks until the semaphore holds `amount`, then subtracts it.
+void SemaphoreWait(const ir::Op& op, OpBuilder& builder) {
+  const SemaphoreOperand semaphore(op.Operand(0), op, builder);
+  const Slot amount = IntegerSlot(op.Operand(1), op, builder);
+  builder.Emit([=, site = op.site](Frame& frame) {
+    semaphore.Wait(frame, frame.processor().Decide(frame[amount], "a wait's amount", site));
+  });
+}
+
+void SemaphoreRead(const ir::Op& op, OpBuilder& builder) {
+  const SemaphoreOperand operand(op.Operand(0), op, builder);
+  const Slot result = IntegerSlot(op.Result(), op, builder);
+  builder.Emit([=, site = op.site](Frame& frame) {
+    Processor& processor = frame.processor();
+    processor.CatchUp(site);
+    Semaphore& semaphore = operand.Own(frame);
+    frame.SetScalar(result, static_cast<uint32_t>(CountAt(semaphore, processor.core().now)));
+    processor.machine().events.Emit(&Observer::OnSemaphoreRead, processor.core(), semaphore);
+  });
+}
+
+// A meeting of one SparseCore's vector subcores. A scatter has no fence of its own, and kernels
+// that work on hardware scatter, meet here and read the result; so it is taken to fence scatters.
+void SubcoreBarrier(const ir::Op& op, OpBuilder& builder) {
+  op.Require(builder.core_kind() == CoreKind::kVectorSubcore, "to run on a vector subcore");
+  const Slot id = IntegerSlot(op.Operand(0), op, builder);
+  builder.Emit([=, subcores = builder.compiler().plan().subcores, site = op.site](Frame& frame) {
+    Processor& processor = frame.processor();
+    absl::InlinedVector<CoreId, 16> members(subcores, processor.core().id);
+    for (int subcore = 0; subcore < subcores; ++subcore) members[subcore].subcore = subcore;
+    processor.Drain(Fixture::kScatterWrites, site);
+    processor.Barrier(members, Fixture::kSubcoreBarrier,
+                      processor.Decide(frame[id], "which barrier is meant", site), site);
+  });
+}
+
+// Adds to a word in another subcore's SMEM, and returns what it was. The adds on one subcore take a
+// lock in turn, which orders them as they came in this schedule.
+void FetchAndAdd(const ir::Op& op, OpBuilder& builder) {
+  const ir::Value& ref = op.Operand(0);
+  op.Require(builder.core_kind() == CoreKind::kVectorSubcore &&
+                 ref.type.element == ElementType::kI32 &&
+                 std::ssize(op.operands) == ref.type.rank() + 3,
+             "an i32 ref on a vector subcore, its indices, a value and a subcore");
+  AllocationSpec& allocation = AllocationOf(ref, op, builder);
+  allocation.written = allocation.reached_by_others = true;
+  std::vector<Slot> scalars;
+  for (size_t i = 1; i < op.operands.size(); ++i)
+    scalars.push_back(IntegerSlot(op.Operand(i), op, builder));
+  const Slot result = IntegerSlot(op.Result(), op, builder);
+  builder.Emit([=, own = builder.ViewOf(ref), site = op.site](Frame& frame) {
+    Processor& processor = frame.processor();
+    View word = frame.view(own);
+    for (int d = 0; d < word.rank(); ++d) {
+      word.Slice(d, processor.Decide(frame[scalars[d]], "an address", site), 1, 1, site);
+    }
+    CheckWholeArray(processor, word, site);
+    const int32_t subcore =
+        processor.Decide(frame[scalars.back()], "which core is addressed", site);
+    const CoreId peer = processor.Resolve({.subcore = subcore}, CoreKind::kVectorSubcore, site);
+    word.buffer = &processor.CounterpartOn(peer, Allocation::Of(word), site);
+
+    Semaphore& lock = processor.machine().FixtureOf(peer, Fixture::kAtomic, site)->front();
+    processor.CatchUp(site);
+    if (lock.issued > 0) processor.Wait(lock, 1, site);
+    const Footprint place(word);
+    const Origin origin = BeginLoad(processor, place, site);
+    place.Read(frame.Allocate(result));
+    frame.SetScalar(result, frame[result].bits, origin);
+    const Register& addend = frame[scalars[scalars.size() - 2]];
+    Store(processor, place, {addend.data, addend.shadow, addend.origin, ElementType::kI32}, site);
+    processor.machine().dma.Signal(processor.core(), lock, 1, site);
+  });
+}
+
+constexpr auto kOps = std::to_array<OpDefinition>({
+    {"tpu.sem_signal", Effect::kStep, SemaphoreSignal},
+    {"tpu.sem_wait", Effect::kStep, SemaphoreWait},
+    {"tpu.sem_read", Effect::kStep, SemaphoreRead},
+    {"tpu.barrier", Effect::kStep, SubcoreBarrier},
+    {"tpu.fetch_and_add_sync", Effect::kStep, FetchAndAdd},
+});
+
+}  // namespace
+
+std::span<const OpDefinition> SemaphoreOps() { return kOps; }
+
+}  // namespace pallas_sim

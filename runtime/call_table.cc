@@ -1,0 +1,83 @@
+#include "runtime/call_table.h"
+
+#include <new>
+#include <tuple>
+
+#include "programs/launch/ensemble.h"
+
+namespace pallas_sim {
+namespace {
+
+// All that compiling looks at.
+auto CompiledFrom(const KernelSpec& spec) {
+  const Site* line = spec.call_stack.empty() ? nullptr : &spec.call_stack.front();
+  return std::tuple_cat(
+      std::make_tuple(line != nullptr ? *line : Site(), spec.collective_id.has_value()),
+      std::tie(spec.result_count, spec.aliases, spec.resident_operands, spec.resident_results,
+               spec.vmem_limit_bytes, spec.tensor_core_tiling, spec.ir));
+}
+
+}  // namespace
+
+const Site* CallTable::SiteOf(const KernelSpec& spec) {
+  const Site* site = nullptr;
+  for (auto frame = spec.call_stack.rbegin(); frame != spec.call_stack.rend(); ++frame) {
+    Site linked = *frame;
+    linked.caller = site;
+    site = sites_.Intern(linked);
+  }
+  return site != nullptr ? site : sites_.Intern({});
+}
+
+void CallTable::Compile(KernelCall& call) {
+  {
+    const std::lock_guard lock(mutex_);
+    for (const auto& [number, entry] : entries_) {
+      const KernelCall& other = *entry.call;
+      if (other.program != nullptr && other.spec.ir.size() == call.spec.ir.size() &&
+          CompiledFrom(other.spec) == CompiledFrom(call.spec)) {
+        call.program = other.program;
+        return;
+      }
+    }
+  }
+  // Calls with other callers may share the program, so it knows only the innermost line.
+  Site line = *call.site;
+  line.caller = nullptr;
+  try {
+    call.program = CompileKernel(call.spec, sites_.Intern(line), chip_, options_, sites_);
+  } catch (const Fault& fault) {
+    call.refusal = fault.finding();
+  } catch (const std::bad_alloc&) {
+    call.refusal = OutOfHostMemory(call.site);
+  }
+}
+
+int64_t CallTable::Add(KernelSpec spec) {
+  auto call = std::make_shared<KernelCall>(KernelCall{.spec = std::move(spec)});
+  call->site = SiteOf(call->spec);
+  Compile(*call);
+  const std::lock_guard lock(mutex_);
+  call->number = calls_added_++;
+  entries_[call->number].call = call;
+  return call->number;
+}
+
+void CallTable::Remove(int64_t number) {
+  const std::lock_guard lock(mutex_);
+  entries_.erase(number);
+}
+
+std::shared_ptr<const KernelCall> CallTable::Find(int64_t number) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = entries_.find(number);
+  return found != entries_.end() ? found->second.call : nullptr;
+}
+
+int64_t CallTable::CountLaunch(int64_t number, int device) {
+  const std::lock_guard lock(mutex_);
+  const auto found = entries_.find(number);
+  return found != entries_.end() ? found->second.launches[device]++ : 0;
+}
+
+}  // namespace pallas_sim

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "programs/launch/device_launch.h"
+
+namespace pallas_sim {
+
+// The calls of the programs that are alive. Calls of one kernel share one compiled program. Safe to
+// use from several threads.
+class CallTable {
+ public:
+  // The chip must outlive it.
+  CallTable(const Chip& chip, EngineOptions options) : chip_(chip), options_(options) {}
+
+  int64_t Add(KernelSpec spec);
+  void Remove(int64_t number);
+  // Null for an unknown call.
+  std::shared_ptr<const KernelCall> Find(int64_t number) const;
+  // How often the device has made the call, before this time.
+  int64_t CountLaunch(int64_t number, int device);
+
+ private:
+  struct Entry {
+    std::shared_ptr<const KernelCall> call;
+    std::map<int, int64_t> launches;
+  };
+
+  const Site* SiteOf(const KernelSpec& spec);
+  void Compile(KernelCall& call);
+
+  const Chip& chip_;
+  const EngineOptions options_;
+  SiteTable sites_;
+  mutable std::mutex mutex_;
+  std::map<int64_t, Entry> entries_;
+  int64_t calls_added_ = 0;
+};
+
+}  // namespace pallas_sim

@@ -1,0 +1,164 @@
+#include "runtime/director.h"
+
+#include <ctime>
+
+namespace pallas_sim {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr std::chrono::milliseconds kPollInterval{100};
+// A process that uses less than this share of one core is computing nothing.
+constexpr double kIdleShare = 0.03;
+
+bool NeedsOtherDevices(const KernelCall& call) {
+  return call.spec.devices.size() > 1 && call.program != nullptr &&
+         (call.spec.has_communication || call.program->UsesLastingSemaphores());
+}
+
+absl::Status StatusOf(const std::optional<std::string>& errors) {
+  return errors.has_value() ? absl::InternalError(*errors) : absl::OkStatus();
+}
+
+// Tells when a device that has not come never will. XLA does not say whether its program has ended,
+// is held up in a collective, or is still computing; but only the last takes processor time.
+class Patience {
+ public:
+  explicit Patience(Director::Timeouts timeouts) : timeouts_(timeouts) {}
+
+  bool HasRunOut() {
+    const Clock::time_point now = Clock::now();
+    const std::chrono::duration<double> busy(static_cast<double>(std::clock() - cpu_) /
+                                             CLOCKS_PER_SEC);
+    if (busy > kIdleShare * timeouts_.idle) {
+      idle_since_ = now;
+      cpu_ = std::clock();
+    }
+    return now - idle_since_ >= timeouts_.idle || now - began_ >= timeouts_.total;
+  }
+
+ private:
+  Director::Timeouts timeouts_;
+  Clock::time_point began_ = Clock::now();
+  Clock::time_point idle_since_ = began_;
+  std::clock_t cpu_ = std::clock();
+};
+
+}  // namespace
+
+void Director::Submit(Job job) {
+  if (!NeedsOtherDevices(*job.request.call) && RunAlone(job)) return;
+  std::unique_lock lock(mutex_);
+  if (stopping_) {
+    lock.unlock();
+    return job.done(absl::FailedPreconditionError("the run has ended"));
+  }
+  if (!thread_.joinable()) thread_ = std::thread([this] { Direct(); });
+  const size_t devices = job.request.call->spec.devices.size();
+  waiting_[job.request.device].push_back(std::move(job));
+  // The first arrival starts the clock. After that only the last can change anything.
+  ++arrivals_;
+  if (waiting_.size() == 1 || waiting_.size() + running_.size() >= devices) changed_.notify_one();
+}
+
+void Director::Stop() {
+  {
+    const std::lock_guard lock(mutex_);
+    stopping_ = true;
+  }
+  changed_.notify_one();
+  if (thread_.joinable()) thread_.join();
+}
+
+std::optional<std::string> Director::Verdict(const Ensemble& ensemble, bool stuck) {
+  std::string errors = log_.TakeNewErrors();
+  if (!errors.empty()) return errors;
+  if (!stuck && !ensemble.faulted()) return std::nullopt;
+  return "the kernel cannot go on after a finding, although that finding is allowed";
+}
+
+bool Director::RunAlone(Job& job) {
+  std::optional<std::string> errors;
+  {
+    const std::lock_guard lock(machine_mutex_);
+    if (running_.contains(job.request.device)) return false;
+    Ensemble ensemble(machine_);
+    ensemble.Add(std::move(job.request));
+    ensemble.Run();
+    const bool stuck = !ensemble.faulted() && !ensemble.AllFinished();
+    if (stuck) ensemble.ReportDeadlock({});
+    errors = Verdict(ensemble, stuck);
+    errors.has_value() ? ensemble.Halt() : ensemble.ReleaseFinished();
+  }
+  job.done(StatusOf(errors));
+  return true;
+}
+
+std::vector<int> Director::AbsentDevices() const {
+  std::set<const KernelCall*> calls;
+  for (const auto& [device, job] : running_) calls.insert(job.request.call.get());
+  for (const auto& [device, jobs] : waiting_) calls.insert(jobs.front().request.call.get());
+  std::set<int> absent;
+  for (const KernelCall* call : calls) {
+    if (!NeedsOtherDevices(*call)) continue;
+    for (const int device : call->spec.devices) {
+      if (!running_.contains(device) && !waiting_.contains(device)) absent.insert(device);
+    }
+  }
+  return {absent.begin(), absent.end()};
+}
+
+bool Director::AwaitDevices(std::unique_lock<std::mutex>& lock) {
+  changed_.wait(lock, [&] { return stopping_ || !waiting_.empty() || !running_.empty(); });
+  Patience patience(timeouts_);
+  while (!stopping_ && !machine_.interrupted && !AbsentDevices().empty() && !patience.HasRunOut()) {
+    const int64_t arrivals = arrivals_;
+    changed_.wait_for(lock, kPollInterval);
+    if (arrivals != arrivals_) patience = Patience(timeouts_);
+  }
+  return !waiting_.empty() || !running_.empty();
+}
+
+void Director::Direct() {
+  std::unique_lock lock(mutex_);
+  while (AwaitDevices(lock)) {
+    const std::vector<int> absent = AbsentDevices();
+    std::vector<Job> jobs;
+    for (auto entry = waiting_.begin(); entry != waiting_.end();) {
+      if (!running_.contains(entry->first)) {
+        jobs.push_back(std::move(entry->second.front()));
+        entry->second.pop_front();
+      }
+      entry = entry->second.empty() ? waiting_.erase(entry) : std::next(entry);
+    }
+    lock.unlock();
+    for (auto& [done, status] : RunRound(std::move(jobs), absent)) done(std::move(status));
+    lock.lock();
+  }
+}
+
+std::vector<Director::Outcome> Director::RunRound(std::vector<Job> jobs,
+                                                  const std::vector<int>& absent) {
+  const std::lock_guard machine_lock(machine_mutex_);
+  if (!ensemble_.has_value()) ensemble_.emplace(machine_);
+  for (const Job& job : jobs) ensemble_->Add(job.request);
+  ensemble_->Run();
+  const bool stuck =
+      !ensemble_->faulted() && !ensemble_->AllFinished() && !ensemble_->LaterLaunchesCanHelp();
+  if (stuck) ensemble_->ReportDeadlock(absent);
+  const std::optional<std::string> errors = Verdict(*ensemble_, stuck);
+  errors.has_value() ? ensemble_->Halt() : ensemble_->ReleaseFinished();
+
+  const std::lock_guard lock(mutex_);
+  for (Job& job : jobs) running_.emplace(job.request.device, std::move(job));
+  std::vector<Outcome> outcomes;
+  for (auto entry = running_.begin(); entry != running_.end();) {
+    const bool ended = !ensemble_->Has(entry->first);
+    if (ended) outcomes.emplace_back(std::move(entry->second.done), StatusOf(errors));
+    entry = ended ? running_.erase(entry) : std::next(entry);
+  }
+  if (ensemble_->empty()) ensemble_.reset();
+  return outcomes;
+}
+
+}  // namespace pallas_sim
