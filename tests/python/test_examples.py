@@ -1,0 +1,63 @@
+"""The examples check their own results. These tests run them, and the manual's code."""
+
+import re
+import runpy
+import sys
+from pathlib import Path
+
+import pytest
+
+import pallas_sim
+from pallas_sim import _cli
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture
+def example(monkeypatch, capsys):
+    def run_example(name, *arguments):
+        path = ROOT / "examples" / f"{name}.py"
+        monkeypatch.setattr(sys, "argv", [str(path), *arguments])
+        monkeypatch.syspath_prepend(path.parent)
+        runpy.run_path(str(path), run_name="__main__")
+        return capsys.readouterr().out
+
+    return run_example
+
+
+@pytest.mark.parametrize("name", ["matmul", "sparsecore_gather"])
+def test_an_example_is_right_and_clean(run, example, name):
+    assert "right" in example(name)
+    assert (len(run.kernels), run.findings) == (1, [])
+
+
+@pytest.mark.parametrize(("chip", "devices"), [("v6e", 2), ("v5p", 8)])
+@pytest.mark.parametrize(
+    "name", ["permute", "all_gather", "all_reduce", "reduce_scatter", "collective_matmul"]
+)
+def test_a_collective_is_right_and_clean(start_run, example, name, chip, devices):
+    run = start_run(chip, devices=devices)
+    assert f"right on {devices} devices" in example(f"collectives/{name}")
+    assert (len(run.kernels), run.findings) == (1, [])
+
+
+def test_the_handover_has_a_race_until_it_is_fixed(run, example):
+    with pallas_sim.expect_finding("race", match="`batch`"):
+        example("mpmd_handover")
+    assert "right" in example("mpmd_handover", "--fixed")
+    assert run.findings == []
+
+
+def test_the_reference_has_every_flag_and_no_other(capsys):
+    with pytest.raises(SystemExit):
+        _cli.main(["run", "--help"])
+    flags = set(re.findall(r"(?m)^  (?:-\w, )?(--[\w-]+)", capsys.readouterr().out))
+    documented = re.findall(r"(?m)^\| `(--[\w-]+)", (ROOT / "docs/reference.md").read_text())
+    assert set(documented) == flags - {"--help"}
+
+
+def test_the_code_in_the_reference_runs(monkeypatch, capsys):
+    monkeypatch.syspath_prepend(ROOT / "examples")
+    for block in re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs/reference.md").read_text()):
+        exec(block, {})
+    assert capsys.readouterr().out.startswith("matmul_kernel ")
