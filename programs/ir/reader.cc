@@ -144,8 +144,14 @@ class Reader {
   }
 
   void ResolveLocations() {
-    for (const auto& [op, location] : op_locations_) {
+    // JAX cuts a traceback off where the tracing of a body began, so an op in a body of JAX's own,
+    // as in `sync_copy`, has no line. It takes that of the op around it, which was read after it.
+    for (auto entry = op_locations_.rbegin(); entry != op_locations_.rend(); ++entry) {
+      const auto& [op, location] = *entry;
       if (const Site* site = locations_.SiteOf(location)) op->site = site;
+      for (const Block& region : op->regions) {
+        for (Op* inner : region.ops) inner->site = op->site;
+      }
       if (op->name == "memref.alloca" || op->name == "tpu.sem_alloc") {
         for (Value* result : op->results) result->name = locations_.NameOf(location, "ref:");
       }
