@@ -8,6 +8,7 @@ pallas-sim run examples/mpmd_handover.py --fixed
 """
 
 import sys
+import warnings
 
 import jax
 import jax.numpy as jnp
@@ -15,6 +16,9 @@ import numpy as np
 from jax.experimental import pallas as pl
 from jax.experimental.pallas import tpu as pltpu
 from jax.experimental.pallas import tpu_sc as plsc
+
+# JAX 0.12 says this of its own `sync_copy`.
+warnings.filterwarnings("ignore", "Destination semaphore is ignored for push streams")
 
 FIXED = "--fixed" in sys.argv
 BATCHES, SUBCORES, WIDTH = 4, 4, 128

@@ -3,11 +3,16 @@
 pallas-sim run examples/sparsecore_gather.py
 """
 
+import warnings
+
 import jax
 import numpy as np
 from jax.experimental import pallas as pl
 from jax.experimental.pallas import tpu as pltpu
 from jax.experimental.pallas import tpu_sc as plsc
+
+# JAX 0.12 says this of its own `sync_copy`.
+warnings.filterwarnings("ignore", "Destination semaphore is ignored for push streams")
 
 ROWS_EACH = 32
 

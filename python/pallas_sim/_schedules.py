@@ -5,6 +5,7 @@ Each run is a process of its own, so it is exactly what `--seed` reproduces.
 
 import dataclasses
 import json
+import re
 import subprocess
 import sys
 import tempfile
@@ -76,9 +77,11 @@ def _rerun(arguments: Sequence[str], seed: int) -> tuple[Outcome, str]:
 
 
 def _note_seed(finding: Record, seed: int) -> None:
-    for key in ("text", "colored_text"):
-        if f"--seed {seed}" not in finding[key]:
-            finding[key] = f"{finding[key].rstrip()}\n   = note: --seed {seed} reproduces it\n"
+    """The engine names every seed but 0."""
+    if f"--seed {seed}" not in finding.text:
+        gutter = re.findall(r"(?m)^( +)= ", finding.text) or [" "]
+        note = f"\n{gutter[-1]}= note: --seed {seed} reproduces it\n"
+        finding.update({key: finding[key].rstrip() + note for key in ("text", "colored_text")})
 
 
 def _first_difference(one: Outcome, other: Outcome) -> Sequence[Any] | None:

@@ -63,16 +63,20 @@ def spin(x):
 
 
 def polls(x):
-    """Counts how often it asks before a copy has ended."""
+    """Counts how often it asks before each of some copies has ended."""
 
     def kernel(x_hbm, out_ref, buffer, sem):
-        copy = pltpu.async_copy(x_hbm, buffer, sem)
-        out_ref[0] = jax.lax.while_loop(lambda _: pl.semaphore_read(sem) == 0, lambda n: n + 1, 0)
-        copy.wait()
+        @pl.loop(0, 16)
+        def _(i):
+            copy = pltpu.async_copy(x_hbm, buffer, sem)
+            out_ref[i] = jax.lax.while_loop(
+                lambda _: pl.semaphore_read(sem) == 0, lambda n: n + 1, 0
+            )
+            copy.wait()
 
     return pl.pallas_call(
         kernel,
-        jax.ShapeDtypeStruct((1,), jnp.int32),
+        jax.ShapeDtypeStruct((16,), jnp.int32),
         in_specs=[HBM],
         out_specs=pl.BlockSpec(memory_space=pltpu.SMEM),
         scratch_shapes=[pltpu.VMEM(x.shape, x.dtype), pltpu.SemaphoreType.DMA],

@@ -130,12 +130,21 @@ def test_ctrl_c_on_a_terminal_ends_a_kernel_and_still_writes_the_report(tmp_path
     screen, terminal = pty.openpty()
     flags = ["--spin-budget", str(2**62), "--report", "r.json", "--trace", "t.pftrace"]
     process = subprocess.Popen(
-        [sys.executable, "-m", "pallas_sim", "run", *flags, SAMPLES, "spin"],
+        # A shell starts background jobs with the signal ignored.
+        [
+            "env",
+            "--default-signal=INT",
+            sys.executable,
+            "-m",
+            "pallas_sim",
+            "run",
+            *flags,
+            SAMPLES,
+            "spin",
+        ],
         cwd=tmp_path,
         env={**os.environ, "TERM": "xterm", "NO_COLOR": ""},
         stderr=terminal,
-        # A shell starts background jobs with the signal ignored.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
     os.close(terminal)
     try:

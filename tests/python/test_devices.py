@@ -57,9 +57,9 @@ def test_devices_have_places_and_meshes_follow_them(start_run):
 
 
 def test_make_mesh_lays_a_ring_along_the_cables(start_run):
-    start_run("v6e", devices=8)
-    ring = np.array([device.coords for device in jax.make_mesh((8,), ("x",)).devices])
-    assert np.abs(ring - np.roll(ring, 1, axis=0)).sum(axis=1).tolist() == [1] * 8
+    start_run("v6e", devices=16)
+    ring = np.array([device.coords for device in jax.make_mesh((16,), ("x",)).devices])
+    assert np.abs(ring - np.roll(ring, 1, axis=0)).sum(axis=1).tolist() == [1] * 16
 
 
 def test_a_count_that_the_chip_cannot_form_lists_ones_that_it_can():
@@ -70,11 +70,11 @@ def test_a_count_that_the_chip_cannot_form_lists_ones_that_it_can():
 @pytest.mark.parametrize("kind", ["TPU v6 lite", "TPU of my own"])
 def test_a_chip_file_reaches_tpu_info(start_run, tmp_path, kind):
     text = (CHIPS / "v6e.toml").read_text().replace("TPU v6 lite", kind)
-    text = re.sub(r"(?m)^vmem_bytes = .*", "vmem_bytes = 4194304", text, count=1)
+    text = re.sub(r"(?m)^vmem_bytes = .*", "vmem_bytes = 50331648", text, count=1)
     (tmp_path / "small.toml").write_text(text)
     start_run(tmp_path / "small.toml")
     assert jax.devices()[0].device_kind == kind
-    assert pltpu.get_tpu_info().vmem_capacity_bytes == 4194304
+    assert pltpu.get_tpu_info().vmem_capacity_bytes == 50331648
     np.testing.assert_array_equal(kernels.add_one(TILE), TILE + 1)
 
 
@@ -87,7 +87,9 @@ def test_a_program_takes_its_tpu_branch_and_jax_itself_still_works(run):
 
 
 def test_host_memory_kinds_work(run):
-    on_host = jax.sharding.SingleDeviceSharding(jax.devices()[0], memory_kind="pinned_host")
+    on_host = jax.NamedSharding(
+        jax.sharding.Mesh(jax.devices(), ("x",)), jax.P(), memory_kind="pinned_host"
+    )
     x = jax.device_put(TILE, on_host)
     assert x.sharding.memory_kind == "pinned_host"
     result = jax.jit(lambda x: kernels.add_one(jax.device_put(x, jax.memory.Space.Device)))(x)

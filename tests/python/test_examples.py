@@ -42,8 +42,9 @@ def test_a_collective_is_right_and_clean(start_run, example, name, chip, devices
 
 
 def test_the_handover_has_a_race_until_it_is_fixed(run, example):
-    with pallas_sim.expect_finding("race", match="`batch`"):
+    with pallas_sim.expect_finding("race", match="`batch`") as found:
         example("mpmd_handover")
+    assert "pltpu.sync_copy(batch.at[me], row)" in found[0].text
     assert "right" in example("mpmd_handover", "--fixed")
     assert run.findings == []
 

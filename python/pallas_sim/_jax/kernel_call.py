@@ -2,6 +2,7 @@
 
 import base64
 import functools
+import itertools
 import json
 import re
 from typing import Any
@@ -77,10 +78,11 @@ def _generic_form(body: str) -> str:
 
 
 def _call_stack(location: Any) -> list[_engine.Site]:
-    """MLIR prints a call site as the callee, then the caller."""
+    """MLIR prints a call site as the callee, then the caller. Inlining repeats spans."""
+    spans = itertools.groupby(_SPAN.findall(str(location)))
     return [
         _engine.Site(_unescape(file), int(line), int(column), int(end or line), int(last or column))
-        for file, line, column, end, last in _SPAN.findall(str(location))
+        for (file, line, column, end, last), _ in spans
     ]
 
 
