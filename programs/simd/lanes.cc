@@ -16,7 +16,7 @@ uint32_t DecodeE8M0(uint32_t code) {
 
 // The type has no zero, sign or infinity: each becomes NaN. Ties round up.
 uint32_t EncodeE8M0(uint32_t bits) {
-  const uint32_t code = bits <= kLeastE8M0 ? 0 : (bits + kLeastE8M0) >> kF32MantissaBits;
+  const uint32_t code = bits < kLeastE8M0 * 3 / 2 ? 0 : (bits + kLeastE8M0) >> kF32MantissaBits;
   return bits - 1 >= kF32Infinity - 1 ? kE8M0NaN : code;
 }
 
