@@ -5,7 +5,7 @@
 namespace pallas_sim {
 
 // While one lives, this thread's arithmetic takes subnormal floats for zero, as a TPU does and as
-// XLA's CPU back end does. A fiber keeps the mode that it was made in.
+// XLA's CPU back end does. Each fiber has its own mode.
 class ScopedFlushToZero {
  public:
   ScopedFlushToZero() : saved_(Read()) { Write(saved_ | kFlushBits); }

@@ -5,6 +5,7 @@
 #include <boost/fiber/context.hpp>
 #include <boost/fiber/fiber.hpp>
 
+#include "sim/float_mode.h"
 #include "sim/random.h"
 
 namespace pallas_sim {
@@ -91,6 +92,7 @@ void Scheduler::Spawn(Core& core, std::function<void()> body) {
     fiber->context = boost::fibers::context::active();
     fiber->context->suspend();
     try {
+      const ScopedFlushToZero flush;
       if (!halting_) body();
     } catch (const Halted&) {
       // Unwinding was all that it was for.

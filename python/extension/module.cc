@@ -18,6 +18,7 @@
 #include "extension/bridge.h"
 #include "extension/ffi_handler.h"
 #include "extension/sigint.h"
+#include "programs/op_builder.h"
 
 namespace pallas_sim {
 namespace {
@@ -77,6 +78,7 @@ void BindChip(nb::module_& module) {
 }
 
 void BindPolicy(nb::module_& module) {
+  module.def("simulated_ops", &SimulatedOpNames);
   module.def("finding_kinds", &FindingKindNames);
   nb::class_<AllowRule>(module, "AllowRule")
       .def("__init__", [](AllowRule* rule, std::string_view kind, std::string file, int line,
