@@ -1,0 +1,77 @@
+"""Elementwise kernel, double-buffered by hand. `scale` multiplies the steps."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.experimental import pallas as pl
+from jax.experimental.pallas import tpu as pltpu
+
+STEPS = 512
+ROWS, COLS = 8, 512
+
+
+def stream_kernel(x_hbm, out_hbm, in_buf, out_buf, in_sems, out_sems):
+    steps = x_hbm.shape[0] // ROWS
+
+    def rows(step):
+        return pl.ds(pl.multiple_of(step * ROWS, ROWS), ROWS)
+
+    def fetch(step):
+        slot = lax.rem(step, 2)
+        return pltpu.make_async_copy(x_hbm.at[rows(step)], in_buf.at[slot], in_sems.at[slot])
+
+    def write_back(step):
+        slot = lax.rem(step, 2)
+        return pltpu.make_async_copy(out_buf.at[slot], out_hbm.at[rows(step)], out_sems.at[slot])
+
+    fetch(0).start()
+
+    @pl.loop(0, steps)
+    def _(step):
+        @pl.when(step + 1 < steps)
+        def _():
+            fetch(step + 1).start()
+
+        # The output slot is free once the copy from two steps ago has left it.
+        @pl.when(step >= 2)
+        def _():
+            write_back(step - 2).wait()
+
+        fetch(step).wait()
+        slot = lax.rem(step, 2)
+        out_buf[slot] = 2.0 * in_buf[slot] + 1.0
+        write_back(step).start()
+
+    for step in range(max(steps - 2, 0), steps):
+        write_back(step).wait()
+
+
+def stream(x):
+    return pl.pallas_call(
+        stream_kernel,
+        out_shape=jax.ShapeDtypeStruct(x.shape, x.dtype),
+        in_specs=[pl.BlockSpec(memory_space=pl.ANY)],
+        out_specs=pl.BlockSpec(memory_space=pl.ANY),
+        scratch_shapes=[
+            pltpu.VMEM((2, ROWS, COLS), x.dtype),
+            pltpu.VMEM((2, ROWS, COLS), x.dtype),
+            pltpu.SemaphoreType.DMA((2,)),
+            pltpu.SemaphoreType.DMA((2,)),
+        ],
+    )(x)
+
+
+def reference(x):
+    return 2.0 * x + 1.0
+
+
+def make(scale=1):
+    x = jax.random.normal(jax.random.key(0), (int(STEPS * scale) * ROWS, COLS), jnp.float32)
+    return jax.jit(stream), (x,), reference
+
+
+if __name__ == "__main__":
+    fn, args, reference_fn = make()
+    np.testing.assert_allclose(fn(*args), reference_fn(*args), rtol=1e-6, atol=1e-6)
+    print("manual_dma ok")
