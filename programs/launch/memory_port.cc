@@ -124,23 +124,46 @@ bool Announce(Processor& processor, Transfer& transfer, const Footprint& source,
   return has_values;
 }
 
-}  // namespace
-
-void ThrowOutOfBounds(const View& view, const Overrun& overrun, const Site* site) {
+Finding OutOfBounds(const View& view, const Overrun& overrun, const Site* site) {
   const Buffer& buffer = *view.buffer;
   const std::string range = overrun.size == 1 ? absl::StrCat("index ", overrun.start)
                                               : absl::StrCat("elements ", overrun.start, ":",
                                                              overrun.start + overrun.size);
   const std::string text =
       absl::StrCat("takes ", range, " of dimension ", overrun.dim, ", which has ", overrun.extent);
-  Finding finding{.kind = FindingKind::kOutOfBounds,
-                  .message = absl::StrCat("`", buffer.name, "` is accessed out of bounds"),
-                  .labels = {{.site = site, .text = text}},
-                  .notes = {absl::StrCat("`", buffer.name, "` is ", ToAbsl(NameOf(buffer.type)),
-                                         "[", absl::StrJoin(buffer.shape, ", "), "] in ",
-                                         ToAbsl(NameOf(buffer.space)))},
-                  .help = "clamp the index, or skip the access with `pl.when`"};
-  throw Fault(std::move(finding));
+  return {.kind = FindingKind::kOutOfBounds,
+          .message = absl::StrCat("`", buffer.name, "` is accessed out of bounds"),
+          .labels = {{.site = site, .text = text}},
+          .notes = {absl::StrCat("`", buffer.name, "` is ", ToAbsl(NameOf(buffer.type)), "[",
+                                 absl::StrJoin(buffer.shape, ", "), "] in ",
+                                 ToAbsl(NameOf(buffer.space)))},
+          .help = "clamp the index, or skip the access with `pl.when`"};
+}
+
+}  // namespace
+
+void ThrowOutOfBounds(const View& view, const Overrun& overrun, const Site* site) {
+  throw Fault(OutOfBounds(view, overrun, site));
+}
+
+bool WarnOfStrayCopy(const Processor& processor, const View& source, const View& target,
+                     const Site* site) {
+  const auto is_past_the_end = [](const View& view) {
+    return view.overrun.has_value() && view.overrun->start >= view.overrun->extent &&
+           view.buffer->space == MemorySpace::kHbm && view.undefined_index == kDefined;
+  };
+  if (processor.core().id.kind == CoreKind::kTensorCore || !is_past_the_end(source) ||
+      !is_past_the_end(target)) {
+    return false;
+  }
+  Finding finding = OutOfBounds(target, *target.overrun, site);
+  finding.severity = Severity::kWarning;
+  finding.notes.push_back(absl::StrCat(
+      "the source is past the end of `", source.buffer->name,
+      "` too, so the copy carries none of the kernel's data, and is left out here; a SparseCore "
+      "would make it, over whatever lies there"));
+  processor.Report(std::move(finding));
+  return true;
 }
 
 void CheckWholeArray(const Processor& processor, const View& view, const Site* site) {
@@ -188,6 +211,13 @@ void StartTransfer(Processor& processor, Transfer& transfer, const Footprint& so
   if (Announce(processor, transfer, source, target, add.has_value())) {
     MoveBytes(processor, source, target, add, transfer.site);
   }
+}
+
+void StartEmptyTransfer(Processor& processor, Transfer& transfer, const View& source,
+                        const View& target) {
+  transfer.bytes = transfer.run_bytes = target.bytes();
+  Announce(processor, transfer, Footprint(*source.buffer, {}), Footprint(*target.buffer, {}),
+           false);
 }
 
 void StartTransfer(Processor& processor, Transfer& transfer, const View& source,

@@ -33,6 +33,12 @@ inline void CheckAddress(const Processor& processor, const View& view, const Sit
 // The same for an access that may not reach into padding.
 void CheckWholeArray(const Processor& processor, const View& view, const Site* site);
 
+// A SparseCore checks no bounds, and kernels that work have spare subcores copy from past the end
+// of one array in HBM to past the end of another. Warns of such a copy, and returns whether it is
+// one.
+bool WarnOfStrayCopy(const Processor& processor, const View& source, const View& target,
+                     const Site* site);
+
 // Returns where the undefined data in it comes from, if there is any. The caller then reads it.
 Origin OriginOfContents(const Processor& processor, const Footprint& source, const Site* site);
 // The same, having reported a load.
@@ -48,5 +54,9 @@ void StartTransfer(Processor& processor, Transfer& transfer, const Footprint& so
 // The same for two views of one shape, which may reach into padding; it works out the bytes.
 void StartTransfer(Processor& processor, Transfer& transfer, const View& source,
                    const View& target);
+
+// The same for a copy that takes its time and feeds its semaphores, but touches no memory.
+void StartEmptyTransfer(Processor& processor, Transfer& transfer, const View& source,
+                        const View& target);
 
 }  // namespace pallas_sim

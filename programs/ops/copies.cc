@@ -87,8 +87,12 @@ void EnqueueDma(const ir::Op& op, OpBuilder& builder) {
                 site = op.site](Frame& frame) {
     Processor& processor = frame.processor();
     const View& read = frame.view(from);
-    CheckAddress(processor, read, site);
-    CheckAddress(processor, frame.view(to), site);
+    const bool strays =
+        kind == TransferKind::kDma && WarnOfStrayCopy(processor, read, frame.view(to), site);
+    if (!strays) {
+      CheckAddress(processor, read, site);
+      CheckAddress(processor, frame.view(to), site);
+    }
     RequireSameShape(read, frame.view(to), site);
     Transfer transfer{.kind = kind, .site = site, .receiver = processor.core().id};
     if (on_read) transfer.on_read = &on_read->Own(frame);
@@ -105,6 +109,7 @@ void EnqueueDma(const ir::Op& op, OpBuilder& builder) {
     const Fixture hidden = kind == TransferKind::kPush ? Fixture::kPushWrites : Fixture::kPulls;
     transfer.on_written = on_written ? &on_written->Own(frame) : &processor.Own(hidden, site);
     processor.CatchUp(site);
+    if (strays) return StartEmptyTransfer(processor, transfer, read, frame.view(to));
     StartTransfer(processor, transfer, read, frame.view(to));
   });
 }
