@@ -1,6 +1,7 @@
 """`pytest --pallas-sim=CHIP`. Without that flag the plugin does nothing."""
 
 import dataclasses
+import json
 import os
 from collections.abc import Generator
 from pathlib import Path
@@ -10,7 +11,7 @@ import pytest
 
 from pallas_sim import _allow, _options, _terminal
 from pallas_sim._errors import UsageError
-from pallas_sim._report import Record, Report
+from pallas_sim._report import Record, Report, public
 from pallas_sim._run import Simulation
 
 _PREFIX = "pallas_sim_"
@@ -86,6 +87,8 @@ class _Plugin:
         findings = self.simulation.take_findings()
         for finding in findings:
             finding["test"] = item.nodeid
+        # For other plugins. As text, which pytest-xdist can send.
+        result.pallas_sim_findings = [json.dumps(public(f)) for f in findings if not f.allowed]
         self.simulation.keep(findings)
         errors = [f for f in findings if f.severity == "error" and not f.allowed]
         untold = [finding for finding in errors if not self.simulation.was_raised(finding)]
