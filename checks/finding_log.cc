@@ -162,6 +162,8 @@ Json ToJsonObject(const Fold& fold, uint64_t seed, SourceFiles& sources) {
 struct FindingLog::State {
   FindingPolicy policy;
   uint64_t seed = 0;
+  // Each text starts from a copy, since a notebook's files change during a run.
+  SourceFiles sources;
   int64_t occurrences = 0;
   Folds all;
   Folds new_errors;
@@ -177,8 +179,9 @@ struct FindingLog::State {
   }
 };
 
-FindingLog::FindingLog(FindingPolicy policy, uint64_t seed)
-    : state_(std::make_unique<State>(State{.policy = std::move(policy), .seed = seed})) {}
+FindingLog::FindingLog(FindingPolicy policy, uint64_t seed, SourceFiles sources)
+    : state_(std::make_unique<State>(
+          State{.policy = std::move(policy), .seed = seed, .sources = std::move(sources)})) {}
 
 FindingLog::~FindingLog() = default;
 
@@ -196,7 +199,7 @@ void FindingLog::OnFinding(const Finding& finding) {
 void FindingLog::SetPolicy(FindingPolicy policy) { state_->policy = std::move(policy); }
 
 std::string FindingLog::TakeNewErrors() {
-  SourceFiles sources;
+  SourceFiles sources = state_->sources;
   std::vector<std::string> texts;
   for (const Fold* fold : InOrder(state_->new_errors)) {
     texts.push_back(TextOf(*fold, state_->seed, sources, Color::kNone));
@@ -211,7 +214,7 @@ void FindingLog::Clear() {
 }
 
 std::string FindingLog::ToJson() const {
-  SourceFiles sources;
+  SourceFiles sources = state_->sources;
   Json findings = Json::array();
   for (const Fold* fold : InOrder(state_->all)) {
     findings.push_back(ToJsonObject(*fold, state_->seed, sources));

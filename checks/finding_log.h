@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "sim/observer.h"
+#include "sim/source_files.h"
 
 namespace pallas_sim {
 
@@ -30,7 +31,7 @@ struct FindingPolicy {
 // Gathers findings, and folds those of one kind at the same lines into one, with a count.
 class FindingLog : public Observer {
  public:
-  FindingLog(FindingPolicy policy, uint64_t seed);
+  FindingLog(FindingPolicy policy, uint64_t seed, SourceFiles sources = {});
   ~FindingLog() override;
 
   void OnFinding(const Finding& finding) override;

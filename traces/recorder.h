@@ -10,6 +10,7 @@
 #include "absl/status/statusor.h"
 #include "sim/chip.h"
 #include "sim/observer.h"
+#include "sim/source_files.h"
 #include "sim/topology.h"
 
 namespace pallas_sim {
@@ -23,6 +24,8 @@ struct RecorderOptions {
   std::vector<int> devices;
   double from_seconds = 0;
   double to_seconds = std::numeric_limits<double>::infinity();
+  // Whatever quotes a line takes it from a copy of this. The session sets it.
+  SourceFiles sources;
 };
 
 // Everything that explains a run's time: the analysis of each launch, and the timelines.
