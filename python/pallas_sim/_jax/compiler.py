@@ -19,7 +19,8 @@ from jax._src.interpreters import pxla
 from jax._src.lib.mlir import ir
 
 from pallas_sim import _engine
-from pallas_sim._jax import abridge, kernel_call, rewrite
+from pallas_sim._jax import abridge, host_dots, kernel_call, rewrite
+from pallas_sim._jax.devices import is_simulated
 from pallas_sim._jax.patches import Patches
 from pallas_sim._jax.target import Target, current, targets
 
@@ -56,13 +57,18 @@ def _compile(
     options.env_option_overrides = [
         (name, value) for name, value in overrides.items() if not _TPU_OPTION.match(name)
     ]
-    if not rewrite.has_kernels(module):
+    has_kernels = bool(_find(module, kernel_call.is_kernel))
+    has_dots = is_simulated(backend) and bool(_find(module, host_dots.needs_rounding))
+    if has_kernels or has_dots:
+        # The program may still look at what it lowered, or compile it again in another run.
+        module = _clone(module)
+    for dot in _find(module, host_dots.needs_rounding) if has_dots else ():
+        host_dots.round_operands(dot)
+    if not has_kernels:
         return original(backend, module, devices, options, callbacks, executable_devices, *rest)
 
     target = current()
     _unregister_dead_programs(target)
-    # The program may still look at what it lowered, or compile it again in another run.
-    module = _clone(module)
     calls = _register_kernels(target, module, [d.id for d in devices.flat], _vmem_limit(overrides))
     # Not through the persistent cache: the numbers of the calls mean nothing to another run.
     executable = compiler.backend_compile_and_load(
@@ -70,6 +76,18 @@ def _compile(
     )
     target.programs[id(executable)] = (executable, calls)
     return executable
+
+
+def _find(module: Any, is_wanted: Callable[[Any], bool]) -> list[Any]:
+    found = []
+
+    def visit(op: Any) -> Any:
+        if is_wanted(op):
+            found.append(op)
+        return ir.WalkResult.ADVANCE
+
+    module.operation.walk(visit)
+    return found
 
 
 def _clone(module: Any) -> Any:

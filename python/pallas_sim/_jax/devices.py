@@ -72,7 +72,7 @@ def _host_client() -> Any:
     return xla_bridge.make_cpu_client()
 
 
-def _is_simulated(owner: Any) -> bool:
+def is_simulated(owner: Any) -> bool:
     """Whether a device or a client is the current target's."""
     client = owner.client if isinstance(owner, xla_client.Device) else owner
     return client is _clients.get(len(current().places))
@@ -82,7 +82,7 @@ def _override(patches: Patches, owner: type, name: str, answer: Callable[[Any], 
     original = vars(owner).get(name)
 
     def get(self: Any) -> Any:
-        if _is_simulated(self):
+        if is_simulated(self):
             return answer(self)
         if original is None:
             raise AttributeError(name)
@@ -109,7 +109,7 @@ _DEVICE_ANSWERS: dict[str, Callable[[Any], Any]] = {
 
 
 def _describe(original: Callable[[Any], str], device: Any) -> str:
-    if not _is_simulated(device):
+    if not is_simulated(device):
         return original(device)
     coords = ",".join(map(str, device.coords))
     return (

@@ -26,18 +26,6 @@ _CLOSED_REGIONS = ("sdy.manual_computation", "sdy.named_computation")
 _SHARDINGS = ("in_shardings", "out_shardings", "sdy.sharding")
 
 
-def has_kernels(module: Any) -> bool:
-    found = False
-
-    def visit(op: Any) -> Any:
-        nonlocal found
-        found = kernel_call.is_kernel(op)
-        return ir.WalkResult.INTERRUPT if found else ir.WalkResult.ADVANCE
-
-    module.operation.walk(visit)
-    return found
-
-
 def rewrite(module: Any, register: Register) -> None:
     with module.context, ir.Location.unknown():
         _Rewriter(module, register).run()
