@@ -1,0 +1,108 @@
+"""Times one workload under one engine, and prints the figures as JSON. speed.py runs it.
+
+Each measurement has a process to itself, so that its first call is cold and its memory its own.
+"""
+
+import argparse
+import contextlib
+import importlib
+import json
+import math
+import re
+import sys
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from jax.experimental.pallas import tpu as pltpu
+
+import pallas_sim
+
+WARM_SECONDS = 0.5
+MEGABYTE = 1e6
+
+
+@contextlib.contextmanager
+def engine(flags: argparse.Namespace) -> Iterator[None]:
+    if flags.engine == "simulator":
+        with pallas_sim.simulate(devices=flags.devices, threads=flags.threads) as run:
+            yield
+        if run.findings or not run.kernels:
+            sys.exit(f"expected launches and no finding, but got:\n{run}")
+        return
+    jax.config.update("jax_num_cpu_devices", flags.devices)
+    if flags.engine == "xla":
+        yield
+        return
+    with pltpu.force_tpu_interpret_mode(pltpu.InterpretParams(detect_races=True)):
+        yield
+
+
+def resident_bytes(field: str) -> int:
+    match = re.search(rf"{field}:\s*(\d+) kB", Path("/proc/self/status").read_text())
+    return int(match[1]) * 1024 if match else 0
+
+
+def forget_peak_memory() -> None:
+    Path("/proc/self/clear_refs").write_text("5")
+
+
+def seconds_for(call: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    jax.block_until_ready(call())
+    return time.perf_counter() - start
+
+
+def fastest(call: Callable[[], object], at_least: int) -> float:
+    best, calls, deadline = math.inf, 0, time.perf_counter() + WARM_SECONDS
+    while calls < at_least or time.perf_counter() < deadline:
+        best, calls = min(best, seconds_for(call)), calls + 1
+    return best
+
+
+def check(got: Any, expected: Any) -> None:
+    tolerance = {"bfloat16": 2e-2, "float32": 1e-4}.get(got.dtype.name, 0)
+    got, expected = (np.asarray(array, np.float32) for array in (got, expected))
+    np.testing.assert_allclose(got, expected, rtol=tolerance, atol=tolerance)
+
+
+def measure(flags: argparse.Namespace) -> dict[str, float]:
+    kernel, args, reference = importlib.import_module(f"workloads.{flags.workload}").make(
+        flags.scale
+    )
+    reference = jax.jit(reference)
+    function = reference if flags.engine == "xla" else kernel
+    jax.block_until_ready(args)
+    # Making random inputs takes more memory than they do, and is no part of the measurement.
+    forget_peak_memory()
+    figures = {"cold": seconds_for(lambda: function(*args))}
+    figures["warm"] = fastest(lambda: function(*args), 1 if flags.engine == "interpret" else 2)
+    figures["peak"] = resident_bytes("VmHWM") / MEGABYTE
+    if flags.engine == "simulator":
+        result = function(*args)
+        figures["arrays"] = sum(array.nbytes for array in (*args, result)) / MEGABYTE
+        check(result, reference(*args))
+    return figures
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("workload")
+    parser.add_argument("engine", choices=["simulator", "xla", "interpret"])
+    parser.add_argument("--scale", type=int, default=1)
+    parser.add_argument("--devices", type=int, default=1)
+    parser.add_argument("--threads", type=int)
+    flags = parser.parse_args()
+    with engine(flags):
+        jax.block_until_ready(jax.numpy.zeros(()) + 1)
+        own = resident_bytes("VmRSS") / MEGABYTE
+        figures = measure(flags)
+    figures["peak"] -= own
+    print(json.dumps(figures))
+
+
+if __name__ == "__main__":
+    main()
