@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstdio>
 #include <mutex>
+#include <optional>
 
 #include "checks/checks.h"
 #include "runtime/call_table.h"
@@ -74,7 +75,7 @@ struct Session::State {
   Events events;
   FindingLog log;
   ProgressWatch watch;
-  std::vector<std::unique_ptr<Observer>> checks;
+  std::optional<Checks> checks;
   std::unique_ptr<Recorder> recorder;
   Machine machine;
   Director director;
@@ -91,8 +92,7 @@ absl::StatusOr<std::unique_ptr<Session>> Session::Create(SessionOptions options)
   auto state = std::make_unique<State>(options, *std::move(chip), *topology);
   state->events.Subscribe(state->log);
   state->events.Subscribe(state->watch);
-  if (options.checks) state->checks = MakeChecks(state->events);
-  for (const auto& check : state->checks) state->events.Subscribe(*check);
+  if (options.checks) state->checks.emplace(state->events);
   absl::StatusOr<std::unique_ptr<Recorder>> recorder =
       Recorder::Create(std::move(options.recorder), state->chip, state->topology, state->events);
   if (!recorder.ok()) return recorder.status();
@@ -149,6 +149,11 @@ void Session::Launch(int64_t call, int device, std::vector<HostArray> operands,
   }
   state.director.Submit(
       {{found, device, repeat, std::move(operands), std::move(results)}, std::move(done)});
+}
+
+void Session::NoteMeeting() {
+  const std::lock_guard lock(state_->machine_mutex);
+  if (state_->checks.has_value()) state_->checks->OnDevicesMeet();
 }
 
 void Session::Interrupt() { state_->machine.interrupted = true; }

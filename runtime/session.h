@@ -81,6 +81,10 @@ class Session {
   void Launch(int64_t call, int device, std::vector<HostArray> operands,
               std::vector<HostArray> results, Done done);
 
+  // The devices have met since their last launches: a program has begun, or has run one of XLA's
+  // collectives. None of them can then be a launch ahead.
+  void NoteMeeting();
+
   // Halts what is running with an `interrupted` finding, and fails later launches. It only sets a
   // flag, so a signal handler may call it.
   void Interrupt();

@@ -83,7 +83,7 @@ class Audit {
 
   // Audits what is new. It costs nothing while there is no suspect.
   void Settle();
-  // Drops the log, whose cores have halted.
+  // Drops the log, since no later step can be moved before any of its steps.
   void Forget();
 
  private:

@@ -8,9 +8,9 @@
 namespace pallas_sim {
 namespace {
 
-class RaceCheck : public Observer {
+class RaceDetector : public RaceCheck {
  public:
-  explicit RaceCheck(const Events& events)
+  explicit RaceDetector(const Events& events)
       : events_(events),
         ordering_({.broken =
                        [this](const BrokenReliance& broken) {
@@ -26,6 +26,7 @@ class RaceCheck : public Observer {
     DeviceOf(launcher.id.device).launch_site = launch.site;
   }
   void OnQuiet() override { ordering_.audit().Settle(); }
+  void OnDevicesMeet() override { ordering_.audit().Forget(); }
   void OnReset(std::span<const int> devices) override {
     ordering_.audit().Forget();
     for (const int device : devices) ++DeviceOf(device).resets;
@@ -238,8 +239,8 @@ class RaceCheck : public Observer {
 
 }  // namespace
 
-std::unique_ptr<Observer> MakeRaceCheck(const Events& events) {
-  return std::make_unique<RaceCheck>(events);
+std::unique_ptr<RaceCheck> MakeRaceCheck(const Events& events) {
+  return std::make_unique<RaceDetector>(events);
 }
 
 }  // namespace pallas_sim

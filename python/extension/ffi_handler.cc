@@ -127,6 +127,14 @@ class Completion {
   bool handed_over_ = false;
 };
 
+// The last operand and result are the turn of _jax/rewrite.py, which counts the devices' meetings
+// since the last kernel.
+void TakeTurn(Session& session, ffi::RemainingArgs arguments, ffi::RemainingRets returns) {
+  using Turn = ffi::BufferR0<ffi::S32>;
+  if (*arguments.get<Turn>(arguments.size() - 1)->typed_data() != 0) session.NoteMeeting();
+  *(*returns.get<Turn>(returns.size() - 1))->typed_data() = 0;
+}
+
 ffi::Future Launch(int32_t device, ffi::RemainingArgs arguments, ffi::RemainingRets returns,
                    int64_t bridge_id, int64_t call, bool hold_errors, bool abridged) {
   const ffi::Promise promise;
@@ -149,6 +157,7 @@ ffi::Future Launch(int32_t device, ffi::RemainingArgs arguments, ffi::RemainingR
     Settle(promise, absl::InvalidArgumentError(error.what()));
     return future;
   }
+  TakeTurn(bridge->session(), arguments, returns);
   bridge->launch_log().Add(call, device, operands, results);
   const auto completion =
       std::make_shared<Completion>(hold_errors ? bridge.get() : nullptr, results, promise);

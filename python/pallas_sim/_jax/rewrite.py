@@ -3,6 +3,9 @@
 A TPU runs a program's kernels in one order, the same on every device. XLA's CPU back end starts
 whatever has its operands ready. So a scalar, the turn, goes through every kernel in program order,
 and through every call, loop and branch around one.
+
+Its value counts how often the devices have met since the last kernel: a TPU begins each program
+with a barrier, and XLA's collectives are taken for barriers too.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -23,6 +26,10 @@ _BRANCHES = ("stablehlo.case", "stablehlo.if")
 # These regions see the values around them, and return the op's results.
 _OPEN_REGIONS = (*_BRANCHES, "stablehlo.while")
 _CLOSED_REGIONS = ("sdy.manual_computation", "sdy.named_computation")
+_COLLECTIVES = tuple(
+    f"stablehlo.{name}"
+    for name in ("all_gather", "all_reduce", "all_to_all", "collective_permute", "reduce_scatter")
+)
 _SHARDINGS = ("in_shardings", "out_shardings", "sdy.sharding")
 
 
@@ -40,6 +47,14 @@ def _ops(block: Any) -> list[Any]:
     return [view.operation for view in block.operations]
 
 
+def _is_collective(op: Any) -> bool:
+    return op.name in _COLLECTIVES
+
+
+def _one() -> Any:
+    return hlo.constant(ir.DenseElementsAttr.get(np.array(1, np.int32)))
+
+
 class _Rewriter:
     def __init__(self, module: Any, register: Register) -> None:
         self._register = register
@@ -49,14 +64,14 @@ class _Rewriter:
             for op in _ops(module.body)
             if op.name == "func.func"
         }
-        self._launching: dict[str, bool] = {}
+        self._having: dict[tuple[str, Callable[[Any], bool]], bool] = {}
         self._called: set[str] = set()
         self._conditional: set[str] = set()
 
     def run(self) -> None:
         for function in self._functions.values():
             self._survey(function, conditional=False)
-        for name in [name for name in self._functions if self._launches_in(name)]:
+        for name in [name for name in self._functions if self._has_in(name, kernel_call.is_kernel)]:
             function = self._functions[name]
             [body] = _blocks(function)
             if name in self._called:
@@ -77,21 +92,21 @@ class _Rewriter:
             for inner in _ops(block):
                 self._survey(inner, conditional or op.name in _BRANCHES)
 
-    def _launches_in(self, function: str) -> bool:
-        if function not in self._launching:
-            self._launching[function] = self._launches(self._functions[function])
-        return self._launching[function]
+    def _has_in(self, function: str, wanted: Callable[[Any], bool]) -> bool:
+        if (function, wanted) not in self._having:
+            self._having[function, wanted] = self._has(self._functions[function], wanted)
+        return self._having[function, wanted]
 
-    def _launches(self, op: Any) -> bool:
+    def _has(self, op: Any, wanted: Callable[[Any], bool]) -> bool:
         if op.name == "func.call":
-            return self._launches_in(op.attributes["callee"].value)
-        return kernel_call.is_kernel(op) or any(
-            self._launches(inner) for block in _blocks(op) for inner in _ops(block)
+            return self._has_in(op.attributes["callee"].value, wanted)
+        return wanted(op) or any(
+            self._has(inner, wanted) for block in _blocks(op) for inner in _ops(block)
         )
 
     def _first_turn(self, block: Any) -> Any:
         with ir.InsertionPoint.at_block_begin(block):
-            return hlo.constant(ir.DenseElementsAttr.get(np.array(0, np.int32)))
+            return _one()
 
     def _add_argument(self, block: Any) -> Any:
         return block.add_argument(self._turn_type, ir.Location.unknown())
@@ -109,8 +124,12 @@ class _Rewriter:
         _extend(_ops(block)[-1], [turn], [])
 
     def _chain(self, block: Any, turn: Any, conditional: bool) -> Any:
-        for op in filter(self._launches, _ops(block)):
-            if kernel_call.is_kernel(op):
+        for op in _ops(block):
+            if not self._has(op, kernel_call.is_kernel):
+                if self._has(op, _is_collective):
+                    with ir.InsertionPoint(op):
+                        turn = hlo.add(turn, _one())
+            elif kernel_call.is_kernel(op):
                 turn = self._kernel(op, turn, conditional)
             elif op.name in ("func.call", *_OPEN_REGIONS, *_CLOSED_REGIONS):
                 turn = self._container(op, turn, conditional or op.name in _BRANCHES)

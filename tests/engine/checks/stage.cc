@@ -5,8 +5,7 @@ namespace pallas_sim {
 Stage::Stage(int cores, int per_device)
     : per_device_(per_device),
       launch_{.name = "kernel", .site = Line(kLaunchLine)},
-      checks_(MakeChecks(events_)) {
-  for (const auto& check : checks_) events_.Subscribe(*check);
+      checks_(events_) {
   events_.Subscribe(*this);
   for (int i = 0; i < cores; ++i) {
     Core& core = cores_.emplace_back();

@@ -68,7 +68,7 @@ class Stage : private Observer {
   std::deque<Buffer> buffers_;
   std::deque<Semaphore> semaphores_;
   Events events_;
-  std::vector<std::unique_ptr<Observer>> checks_;
+  Checks checks_;
   std::vector<Finding> findings_;
 };
 
