@@ -1,4 +1,7 @@
 pallas_sim_folder(programs USES sim memory semaphores dma LINKS hwy::hwy)
+if(PALLAS_SIM_SANITIZE)
+  return()
+endif()
 
 # The compute ops are plain loops, which these let the compiler vectorise. None changes a result.
 file(GLOB vectorised CONFIGURE_DEPENDS simd/*.cc ops/compute/*.cc)

@@ -3,8 +3,21 @@
 #include <bit>
 #include <new>
 
+#include "sim/host_memory.h"
+
+#if defined(PALLAS_SIM_ADDRESS_SANITIZER)
+#include <sanitizer/asan_interface.h>
+#else
+#define ASAN_POISON_MEMORY_REGION(start, bytes)
+#define ASAN_UNPOISON_MEMORY_REGION(start, bytes)
+#endif
+
 namespace pallas_sim {
 namespace {
+
+// Linux grants more memory than it has, and later kills the process that uses it. From this size
+// on, asking first costs little beside the page faults.
+constexpr size_t kLargeBytes = size_t{16} << 20;
 
 // Four classes for each power of two waste at most a quarter.
 constexpr size_t BytesOfClass(uint32_t size_class) {
@@ -22,6 +35,7 @@ uint32_t ClassOf(size_t bytes) {
 void PooledBlock::GiveBack() {
   BlockPool& pool = *header_->pool;
   header_->next_free = std::exchange(pool.free_[header_->size_class], header_);
+  ASAN_POISON_MEMORY_REGION(data(), BytesOfClass(header_->size_class));
   pool.idle_bytes_ += BytesOfClass(header_->size_class);
 }
 
@@ -34,11 +48,15 @@ PooledBlock BlockPool::Take(size_t bytes) {
     free_[size_class] = header->next_free;
     idle_bytes_ -= BytesOfClass(size_class);
   } else {
+    if (bytes >= kLargeBytes && bytes > AvailableHostMemory()) throw std::bad_alloc();
     void* memory = ::operator new (sizeof(Header) + BytesOfClass(size_class),
                                    std::align_val_t{alignof(Header)});
     header = new (memory) Header{.pool = this, .size_class = size_class};
   }
   header->references = 1;
+  // So that AddressSanitizer sees each use of a block as an allocation of its own.
+  ASAN_POISON_MEMORY_REGION(header + 1, BytesOfClass(size_class));
+  ASAN_UNPOISON_MEMORY_REGION(header + 1, bytes);
   return PooledBlock(header);
 }
 

@@ -8,6 +8,7 @@
 
 #include "checks/checks.h"
 #include "runtime/call_table.h"
+#include "runtime/capture/writer.h"
 #include "runtime/director.h"
 #include "sim/random.h"
 
@@ -57,7 +58,7 @@ struct Session::State {
         topology(the_topology),
         hashes_results(options.hash_results),
         calls(chip, options.engine),
-        log(options.policy, options.engine.seed),
+        log(options.policy, options.engine.seed, options.sources),
         machine(chip, topology, events, options.engine,
                 options.print != nullptr ? options.print : PrintToStandardError),
         director(machine, log, machine_mutex, {options.idle_timeout, options.launch_timeout}) {}
@@ -66,6 +67,8 @@ struct Session::State {
   const Topology topology;
   const bool hashes_results;
   CallTable calls;
+  // Null unless the run is captured.
+  std::unique_ptr<CaptureWriter> capture;
   std::atomic<int64_t> launches = 0;
   std::atomic<bool> finished = false;
 
@@ -82,7 +85,12 @@ struct Session::State {
 };
 
 absl::StatusOr<std::unique_ptr<Session>> Session::Create(SessionOptions options) {
-  absl::StatusOr<Chip> chip = LoadChip(options.chip);
+  if (options.chip_text.empty()) {
+    absl::StatusOr<std::string> text = ChipText(options.chip);
+    if (!text.ok()) return text.status();
+    options.chip_text = *std::move(text);
+  }
+  absl::StatusOr<Chip> chip = ParseChip(options.chip_text, options.chip);
   if (!chip.ok()) return chip.status();
   const int devices = options.devices == 0 && options.topology.empty() ? 1 : options.devices;
   const absl::StatusOr<Topology> topology = Topology::Create(*chip, devices, options.topology);
@@ -90,9 +98,15 @@ absl::StatusOr<std::unique_ptr<Session>> Session::Create(SessionOptions options)
   options.engine.track_undefined = options.engine.track_undefined && options.checks;
 
   auto state = std::make_unique<State>(options, *std::move(chip), *topology);
+  if (!options.capture_path.empty()) {
+    absl::StatusOr<std::unique_ptr<CaptureWriter>> capture = CaptureWriter::Create(options);
+    if (!capture.ok()) return capture.status();
+    state->capture = *std::move(capture);
+  }
   state->events.Subscribe(state->log);
   state->events.Subscribe(state->watch);
   if (options.checks) state->checks.emplace(state->events);
+  options.recorder.sources = options.sources;
   absl::StatusOr<std::unique_ptr<Recorder>> recorder =
       Recorder::Create(std::move(options.recorder), state->chip, state->topology, state->events);
   if (!recorder.ok()) return recorder.status();
@@ -106,7 +120,11 @@ Session::~Session() = default;
 const Chip& Session::chip() const { return state_->chip; }
 const Topology& Session::topology() const { return state_->topology; }
 
-int64_t Session::Register(KernelSpec spec) { return state_->calls.Add(std::move(spec)); }
+int64_t Session::Register(KernelSpec spec) {
+  if (state_->capture == nullptr) return state_->calls.Add(std::move(spec));
+  return state_->capture->Register(spec, [&] { return state_->calls.Add(spec); });
+}
+
 void Session::Unregister(int64_t call) { state_->calls.Remove(call); }
 
 std::vector<bool> Session::NeededOperands(int64_t call) {
@@ -147,13 +165,23 @@ void Session::Launch(int64_t call, int device, std::vector<HostArray> operands,
       inner(std::move(status));
     };
   }
+  if (state.capture != nullptr) {
+    done = state.capture->Launch(call, device, operands, results, std::move(done));
+  }
   state.director.Submit(
       {{found, device, repeat, std::move(operands), std::move(results)}, std::move(done)});
 }
 
 void Session::NoteMeeting() {
+  if (state_->capture != nullptr) state_->capture->NoteMeeting();
   const std::lock_guard lock(state_->machine_mutex);
   if (state_->checks.has_value()) state_->checks->OnDevicesMeet();
+}
+
+void Session::SetPolicy(const FindingPolicy& policy) {
+  if (state_->capture != nullptr) state_->capture->SetPolicy(policy);
+  const std::lock_guard lock(state_->machine_mutex);
+  state_->log.SetPolicy(policy);
 }
 
 void Session::Interrupt() { state_->machine.interrupted = true; }
@@ -179,8 +207,10 @@ absl::Status Session::Finish() {
   if (state_->finished.exchange(true)) return absl::OkStatus();
   state_->director.Stop();
   const std::lock_guard lock(state_->machine_mutex);
+  absl::Status status = state_->capture != nullptr ? state_->capture->Finish() : absl::OkStatus();
   state_->machine.AbandonSemaphores();
-  return state_->recorder->Finish(state_->log.ToJson());
+  status.Update(state_->recorder->Finish(state_->log.ToJson()));
+  return status;
 }
 
 }  // namespace pallas_sim

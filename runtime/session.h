@@ -21,6 +21,8 @@ namespace pallas_sim {
 struct SessionOptions {
   // A built-in chip's name, or the path of a chip file.
   std::string chip = "v6e";
+  // The text of a chip file. Where there is one, `chip` only names it in errors.
+  std::string chip_text;
   // 0 means 1, or as many as `topology` has.
   int devices = 0;
   std::string topology;
@@ -29,6 +31,10 @@ struct SessionOptions {
   bool checks = true;
   FindingPolicy policy;
   RecorderOptions recorder;
+  // Where to store the run for a replay; see capture/capture.h. Empty means nowhere.
+  std::string capture_path;
+  // What findings and timelines quote.
+  SourceFiles sources;
   // Keep a hash of each launch's results, to compare schedules by.
   bool hash_results = false;
   // A device that others wait for counts as never launching once the process has been idle for the
@@ -85,6 +91,9 @@ class Session {
   // collectives. None of them can then be a launch ahead.
   void NoteMeeting();
 
+  // Applies to findings from now on.
+  void SetPolicy(const FindingPolicy& policy);
+
   // Halts what is running with an `interrupted` finding, and fails later launches. It only sets a
   // flag, so a signal handler may call it.
   void Interrupt();
@@ -95,7 +104,7 @@ class Session {
   void Inspect(const std::function<void(FindingLog&, const Recorder&)>& use);
   std::vector<ResultHash> result_hashes() const;
 
-  // Ends the run: the last checks, then the trace and the page. Later launches fail.
+  // Ends the run: the last checks, then the trace, the page and the capture. Later launches fail.
   absl::Status Finish();
 
  private:

@@ -7,12 +7,17 @@
 
 #include "sim/float_mode.h"
 #include "sim/random.h"
+#include "sim/sanitized_stack.h"
 
 namespace pallas_sim {
 namespace {
 
 // Only the pages that are touched take memory. The reader's limit on nesting keeps well below it.
+#if defined(PALLAS_SIM_SANITIZED)
+constexpr size_t kStackBytes = size_t{4} << 20;
+#else
 constexpr size_t kStackBytes = size_t{1} << 20;
+#endif
 constexpr size_t kIdleStacks = 256;
 
 boost::context::stack_context StackAt(void* top) {
@@ -39,11 +44,19 @@ struct LentStack {
 }  // namespace
 
 struct Fiber {
+  // On this fiber. Returns when another switches back to it.
+  void SwitchTo(Fiber& next) {
+    sanitized.Leave(next.sanitized);
+    next.context->resume();
+    sanitized.Arrive();
+  }
+
   Scheduler* scheduler = nullptr;
   Core* core = nullptr;
   boost::fibers::fiber fiber;
   boost::fibers::context* context = nullptr;
   void* stack = nullptr;
+  SanitizedStack sanitized;
   bool stack_in_use = false;
   bool ended = false;
   // Of the event that will wake it, or 0.
@@ -76,6 +89,7 @@ Scheduler::~Scheduler() {
   for (const auto& fiber : fibers_) {
     // Boost's dispatcher lets go of a fiber that has ended on its next turn.
     while (fiber->stack_in_use) main_->context->yield();
+    fiber->sanitized.End();
     stacks_.GiveBack(fiber->stack);
   }
 }
@@ -88,9 +102,11 @@ void Scheduler::Spawn(Core& core, std::function<void()> body) {
   fiber->core = &core;
   fiber->stack = stacks_.Take();
   fiber->stack_in_use = true;
+  fiber->sanitized.Begin(fiber->stack, kStackBytes);
   const auto live = [this, fiber, body = std::move(body)] {
     fiber->context = boost::fibers::context::active();
     fiber->context->suspend();
+    fiber->sanitized.Arrive();
     try {
       const ScopedFlushToZero flush;
       if (!halting_) body();
@@ -100,6 +116,7 @@ void Scheduler::Spawn(Core& core, std::function<void()> body) {
     fiber->ended = true;
     fiber->core->fiber = nullptr;
     fiber->context->schedule(main_->context);
+    fiber->sanitized.Leave(main_->sanitized, /*for_good=*/true);
   };
   fiber->fiber = boost::fibers::fiber(boost::fibers::launch::dispatch, std::allocator_arg,
                                       LentStack{fiber->stack, &fiber->stack_in_use}, live);
@@ -121,13 +138,13 @@ Fiber* Scheduler::PopNext() {
 }
 
 void Scheduler::Run() {
-  while (Fiber* next = PopNext()) next->context->resume();
+  while (Fiber* next = PopNext()) main_->SwitchTo(*next);
 }
 
 void Scheduler::HaltAll() {
   halting_ = true;
   for (const auto& fiber : fibers_) {
-    if (!fiber->ended) fiber->context->resume();
+    if (!fiber->ended) main_->SwitchTo(*fiber);
   }
   queue_ = {};
   halting_ = false;
@@ -144,7 +161,7 @@ void Scheduler::Sleep(Core& core) {
   Scheduler& self = *core.fiber->scheduler;
   Fiber* next = self.PopNext();
   if (next == core.fiber) return;
-  (next != nullptr ? next : self.main_.get())->context->resume();
+  core.fiber->SwitchTo(next != nullptr ? *next : *self.main_);
   if (self.halting_) throw Halted{};
 }
 

@@ -115,6 +115,7 @@ void BindOptions(nb::module_& module) {
       .def_rw("checks", &SessionOptions::checks)
       .def_rw("policy", &SessionOptions::policy)
       .def_rw("recorder", &SessionOptions::recorder)
+      .def_rw("capture_path", &SessionOptions::capture_path)
       .def_rw("hash_results", &SessionOptions::hash_results);
 }
 
@@ -187,10 +188,8 @@ std::string KernelsJson(Bridge& bridge, size_t skip) {
 }
 
 void RestartFindings(Bridge& bridge, const FindingPolicy& policy) {
-  bridge.session().Inspect([&](FindingLog& log, const Recorder&) {
-    log.Clear();
-    log.SetPolicy(policy);
-  });
+  bridge.session().Inspect([](FindingLog& log, const Recorder&) { log.Clear(); });
+  bridge.session().SetPolicy(policy);
 }
 
 void BindSession(nb::module_& module) {

@@ -19,6 +19,7 @@ examples:
   pallas-sim run --chip v5p --devices 8 ring.py     on a slice of eight v5p
   pallas-sim run --html timeline.html kernel.py     see where the cycles go
   pallas-sim run --schedules 20 -m pkg.bench -n 3   twenty schedules of a module
+  pallas-sim run --capture bug.capture kernel.py    one file for pallas-sim-replay
   pytest --pallas-sim=v6e tests/                    check a test suite
 
 exit status:
@@ -119,7 +120,7 @@ def _run(flags: argparse.Namespace, arguments: Sequence[str]) -> Status:
     options = _options.from_flags(flags, chip=flags.chip, _hash_results=flags.schedules > 1)
     if flags.rerun:
         seed, _, path = flags.rerun.partition(":")
-        no_files = {"report": None, "sarif": None, "trace": None, "html": None}
+        no_files = dict.fromkeys(_options.OUTPUTS)
         options = dataclasses.replace(options, seed=int(seed), **no_files)  # type: ignore[arg-type]
         _run_once(script, options)[0].save(path)
         return Status.CLEAN

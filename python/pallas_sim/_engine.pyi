@@ -66,6 +66,7 @@ class SessionOptions:
     checks: bool
     policy: FindingPolicy
     recorder: RecorderOptions
+    capture_path: str
     hash_results: bool
 
 class Site:

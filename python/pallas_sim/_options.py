@@ -12,7 +12,7 @@ from pallas_sim._errors import UsageError
 
 type Path = str | os.PathLike[str]
 
-_OUTPUTS = ("report", "sarif", "trace", "html")
+OUTPUTS = ("report", "sarif", "trace", "html", "capture")
 _RANGES = {
     "devices": (1, 2**31),
     "seed": (0, 2**63),
@@ -70,6 +70,7 @@ class Options:
     sarif: Path | None = _option(None, "write findings as SARIF, for code scanning", "F.sarif")
     trace: Path | None = _option(None, "write a Perfetto trace", "F.pftrace")
     html: Path | None = _option(None, "write a timeline page", "F.html")
+    capture: Path | None = _option(None, "store the launches for pallas-sim-replay", "F")
     trace_kernel: str = _option("", "keep only these kernels in the timelines", "GLOB")
     trace_devices: Sequence[int] = _option(
         (), "keep only these devices in the timelines", "0,4-7", _device_list
@@ -92,7 +93,7 @@ class Options:
         if not 0 <= self.trace_window[0] < self.trace_window[1]:
             raise UsageError(f"the trace window is empty: {self.trace_window}")
         # The program may change the working directory.
-        for name in _OUTPUTS:
+        for name in OUTPUTS:
             if path := getattr(self, name):
                 object.__setattr__(self, name, os.path.abspath(path))
 
@@ -106,6 +107,7 @@ class Options:
         session.devices = self.devices or 0
         session.topology = self.topology
         session.checks = session.engine.track_undefined = not self._no_checks
+        session.capture_path = os.fspath(self.capture or "")
         session.hash_results = self._hash_results
         session.engine.seed = self.seed
         session.engine.precision = _engine.MatmulPrecision[self.precision]

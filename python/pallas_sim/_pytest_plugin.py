@@ -49,7 +49,7 @@ def _start(config: pytest.Config, flags: Any) -> None:
 
 
 def _for_worker(path: _options.Path | None) -> Path | None:
-    """Each process of pytest-xdist has a clock of its own, and so a timeline of its own."""
+    """Each process of pytest-xdist has a clock of its own, and so timelines of its own."""
     if not path:
         return None
     worker = os.environ.get("PYTEST_XDIST_WORKER")
@@ -58,9 +58,10 @@ def _for_worker(path: _options.Path | None) -> Path | None:
 
 class _Plugin:
     def __init__(self, options: _options.Options, root: Path) -> None:
-        options = dataclasses.replace(
-            options, trace=_for_worker(options.trace), html=_for_worker(options.html)
-        )
+        own: dict[str, Any] = {
+            name: _for_worker(getattr(options, name)) for name in ("trace", "html", "capture")
+        }
+        options = dataclasses.replace(options, **own)
         self.simulation = Simulation(options, root)
         self._workers: dict[str, Report] = {}
         self._report = Report()

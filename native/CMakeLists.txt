@@ -1,0 +1,11 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cc)
+add_executable(pallas-sim-replay ${sources})
+target_include_directories(pallas-sim-replay PRIVATE .)
+target_compile_definitions(pallas-sim-replay PRIVATE PALLAS_SIM_VERSION="${PROJECT_VERSION}")
+target_link_libraries(pallas-sim-replay PRIVATE pallas_sim_runtime)
+
+if(SKBUILD)
+  install(TARGETS pallas-sim-replay DESTINATION "${SKBUILD_SCRIPTS_DIR}" COMPONENT python)
+else()
+  install(TARGETS pallas-sim-replay)
+endif()

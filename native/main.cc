@@ -1,0 +1,104 @@
+// pallas-sim-replay: runs a capture again, with no Python in the process.
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <csignal>
+#include <cstdlib>
+#include <iostream>
+#include <thread>
+
+#include "flags.h"
+#include "report.h"
+#include "runtime/capture/capture.h"
+#include "sim/output_file.h"
+#include "sim/printable.h"
+
+namespace pallas_sim::native {
+namespace {
+
+// A signal handler can reach nothing but globals.
+std::atomic<Session*> running = nullptr;
+std::atomic<bool> interrupted = false;
+
+void OnSigint(int /*signal*/) {
+  interrupted = true;
+  if (Session* const session = running.load()) session->Interrupt();
+}
+
+ExitStatus Refuse(const absl::Status& status) {
+  std::cerr << "pallas-sim-replay: " << Printable(std::string(status.message())) << "\n";
+  return kUsage;
+}
+
+std::string_view Environment(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
+bool WantsColor() {
+  if (!Environment("NO_COLOR").empty()) return false;
+  return !Environment("FORCE_COLOR").empty() ||
+         (isatty(STDERR_FILENO) != 0 && Environment("TERM") != "dumb");
+}
+
+SessionOptions OptionsFor(const Capture& capture, const Flags& flags) {
+  SessionOptions options = capture.options;
+  options.engine.seed = flags.seed.value_or(options.engine.seed);
+  const auto cores = static_cast<int>(std::thread::hardware_concurrency());
+  options.engine.threads = flags.threads > 0 ? flags.threads : std::max(cores, 1);
+  options.recorder.trace_path = flags.trace;
+  options.recorder.html_path = flags.html;
+  return options;
+}
+
+ExitStatus Run(const Flags& flags) {
+  const absl::StatusOr<Capture> capture =
+      Capture::Read(flags.capture,
+                    flags.unfinished ? capture::Ending::kMayBeMissing : capture::Ending::kRequired);
+  if (!capture.ok()) return Refuse(capture.status());
+  absl::StatusOr<std::unique_ptr<OutputFile>> report_file = nullptr;
+  if (!flags.report.empty()) report_file = OutputFile::Create(flags.report);
+  if (!report_file.ok()) return Refuse(report_file.status());
+  const absl::StatusOr<std::unique_ptr<Session>> session =
+      Session::Create(OptionsFor(*capture, flags));
+  if (!session.ok()) return Refuse(session.status());
+
+  running = session->get();
+  if (std::signal(SIGINT, OnSigint) == SIG_IGN) std::signal(SIGINT, SIG_IGN);
+  absl::Status status = capture->Replay(**session);
+  running = nullptr;
+
+  const Report report(**session);
+  if (*report_file != nullptr) {
+    (*report_file)->Write(report.ToJson());
+    status.Update((*report_file)->Commit());
+  }
+  if (!flags.quiet) std::cerr << report.DescribeKernels();
+  std::cerr << report.DescribeFindings(WantsColor());
+  if (!status.ok()) return Refuse(status);
+  return interrupted ? kInterrupted : report.status();
+}
+
+ExitStatus Main(int count, char** arguments) {
+  // So that a write fails with a message, and its file is removed.
+  std::signal(SIGXFSZ, SIG_IGN);
+  std::signal(SIGPIPE, SIG_IGN);
+  const absl::StatusOr<Flags> flags = ParseFlags(count, arguments);
+  if (!flags.ok()) return Refuse(flags.status());
+  if (flags->help || flags->version) {
+    std::cout << (flags->help ? Help() : "pallas-sim-replay " PALLAS_SIM_VERSION "\n");
+    return kClean;
+  }
+  try {
+    return Run(*flags);
+  } catch (const std::bad_alloc&) {
+    return Refuse(absl::ResourceExhaustedError("the host has no memory left"));
+  }
+}
+
+}  // namespace
+}  // namespace pallas_sim::native
+
+int main(int count, char** arguments) { return pallas_sim::native::Main(count, arguments); }

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "runtime/capture/records.h"
+#include "runtime/session.h"
+
+namespace pallas_sim {
+
+// A run as `--capture` stored it: all that its session was asked to do, in order.
+struct Capture {
+  struct Array {
+    ElementType type = ElementType::kI32;
+    Shape shape;
+    // Arrays with one number had one address. An array of a timing-only run may have none.
+    std::optional<int64_t> buffer;
+    // An operand's bytes.
+    std::string_view values;
+  };
+
+  struct Launch {
+    // Which of the KernelSpec steps it is.
+    int64_t call = 0;
+    int device = 0;
+    std::vector<Array> operands;
+    std::vector<Array> results;
+  };
+
+  // The program learnt that this launch, counted from 0, had ended.
+  struct Ended {
+    int64_t launch = 0;
+  };
+
+  // See Session::NoteMeeting.
+  struct Meeting {};
+
+  // Errors are one line, which starts with the path.
+  static absl::StatusOr<Capture> Read(const std::string& path,
+                                      capture::Ending ending = capture::Ending::kRequired);
+  static absl::StatusOr<Capture> Parse(std::string bytes,
+                                       capture::Ending ending = capture::Ending::kRequired);
+
+  // Takes the steps on a new session, such as one made from `options`, and finishes it. Findings
+  // are no failure: they are in the session.
+  absl::Status Replay(Session& session) const;
+
+  SessionOptions options;
+  std::vector<std::variant<KernelSpec, FindingPolicy, Meeting, Launch, Ended>> steps;
+  // What the values point into.
+  std::shared_ptr<const std::string> file;
+};
+
+}  // namespace pallas_sim

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <concepts>
+#include <type_traits>
+
+#include "runtime/session.h"
+
+// What a capture stores of each struct. `field(name, member)` either writes the member or reads
+// it, so the writer and the reader cannot drift apart.
+namespace pallas_sim::capture {
+
+template <typename T, typename Plain>
+concept Is = std::same_as<std::remove_const_t<T>, Plain>;
+
+void Fields(Is<Site> auto& site, auto field) {
+  field("file", site.file);
+  field("line", site.line);
+  field("column", site.column);
+  field("end_line", site.end_line);
+  field("end_column", site.end_column);
+}
+
+// The IR is a blob.
+void Fields(Is<KernelSpec> auto& spec, auto field) {
+  field("name", spec.name);
+  field("call_stack", spec.call_stack);
+  field("devices", spec.devices);
+  field("conditional", spec.conditional);
+  field("result_count", spec.result_count);
+  field("aliases", spec.aliases);
+  field("resident_operands", spec.resident_operands);
+  field("resident_results", spec.resident_results);
+  field("has_communication", spec.has_communication);
+  field("collective_id", spec.collective_id);
+  field("skip_device_barrier", spec.skip_device_barrier);
+  field("disable_semaphore_checks", spec.disable_semaphore_checks);
+  field("disable_bounds_checks", spec.disable_bounds_checks);
+  field("vmem_limit_bytes", spec.vmem_limit_bytes);
+  field("tensor_core_tiling", spec.tensor_core_tiling);
+}
+
+void Fields(Is<AllowRule> auto& rule, auto field) {
+  field("kind", rule.kind);
+  field("file", rule.file);
+  field("line", rule.line);
+  field("kernel", rule.kernel);
+}
+
+void Fields(Is<FindingPolicy> auto& policy, auto field) {
+  field("strict", policy.strict);
+  field("allow", policy.allow);
+}
+
+// Paths, threads and time-outs belong to the host, and the chip is stored as its text.
+void Fields(Is<SessionOptions> auto& options, auto field) {
+  field("chip_text", options.chip_text);
+  field("devices", options.devices);
+  field("topology", options.topology);
+  field("seed", options.engine.seed);
+  field("precision", options.engine.precision);
+  field("timing_only", options.engine.timing_only);
+  field("track_undefined", options.engine.track_undefined);
+  field("spin_budget", options.engine.spin_budget);
+  field("checks", options.checks);
+  field("policy", options.policy);
+  field("trace_kernel", options.recorder.kernel_glob);
+  field("trace_devices", options.recorder.devices);
+  field("trace_from", options.recorder.from_seconds);
+  field("trace_to", options.recorder.to_seconds);
+}
+
+}  // namespace pallas_sim::capture
