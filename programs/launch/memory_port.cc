@@ -124,19 +124,24 @@ bool Announce(Processor& processor, Transfer& transfer, const Footprint& source,
   return has_values;
 }
 
-Finding OutOfBounds(const View& view, const Overrun& overrun, const Site* site) {
-  const Buffer& buffer = *view.buffer;
+std::string Describe(const Overrun& overrun) {
   const std::string range = overrun.size == 1 ? absl::StrCat("index ", overrun.start)
                                               : absl::StrCat("elements ", overrun.start, ":",
                                                              overrun.start + overrun.size);
-  const std::string text =
-      absl::StrCat("takes ", range, " of dimension ", overrun.dim, ", which has ", overrun.extent);
+  return absl::StrCat("takes ", range, " of dimension ", overrun.dim, ", which has ",
+                      overrun.extent);
+}
+
+std::string Describe(const Buffer& buffer) {
+  return absl::StrCat("`", buffer.name, "` is ", ToAbsl(NameOf(buffer.type)), "[",
+                      absl::StrJoin(buffer.shape, ", "), "] in ", ToAbsl(NameOf(buffer.space)));
+}
+
+Finding OutOfBounds(const View& view, const Overrun& overrun, const Site* site) {
   return {.kind = FindingKind::kOutOfBounds,
-          .message = absl::StrCat("`", buffer.name, "` is accessed out of bounds"),
-          .labels = {{.site = site, .text = text}},
-          .notes = {absl::StrCat("`", buffer.name, "` is ", ToAbsl(NameOf(buffer.type)), "[",
-                                 absl::StrJoin(buffer.shape, ", "), "] in ",
-                                 ToAbsl(NameOf(buffer.space)))},
+          .message = absl::StrCat("`", view.buffer->name, "` is accessed out of bounds"),
+          .labels = {{.site = site, .text = Describe(overrun)}},
+          .notes = {Describe(*view.buffer)},
           .help = "clamp the index, or skip the access with `pl.when`"};
 }
 
@@ -144,6 +149,14 @@ Finding OutOfBounds(const View& view, const Overrun& overrun, const Site* site) 
 
 void ThrowOutOfBounds(const View& view, const Overrun& overrun, const Site* site) {
   throw Fault(OutOfBounds(view, overrun, site));
+}
+
+UndefinedSource LoadedOutOfBounds(const View& view, const Overrun& overrun, const Site* site) {
+  return {.cause = Cause::kOutOfBounds,
+          .site = site,
+          .subject = view.buffer->name,
+          .overrun = Describe(overrun),
+          .buffer = Describe(*view.buffer)};
 }
 
 bool WarnOfStrayCopy(const Processor& processor, const View& source, const View& target,

@@ -21,6 +21,7 @@ struct Payload {
 };
 
 [[noreturn]] void ThrowOutOfBounds(const View& view, const Overrun& overrun, const Site* site);
+UndefinedSource LoadedOutOfBounds(const View& view, const Overrun& overrun, const Site* site);
 
 // Throws for a view that is out of bounds, and reports one whose address is undefined.
 inline void CheckAddress(const Processor& processor, const View& view, const Site* site) {

@@ -8,6 +8,10 @@ namespace {
 
 using Cause = UndefinedSource::Cause;
 
+// A value that mixes two origins keeps the greater. All but loads out of bounds have this bit, so
+// that other undefined data is not blamed on such a load whose result was discarded.
+constexpr Origin kPrevails = Origin{1} << 30;
+
 // `effect` says what the data goes on to do, and `use` where.
 Finding Describe(const UndefinedSource& source, const std::string& effect, Label use) {
   const std::string name = absl::StrCat("`", source.subject, "`");
@@ -40,6 +44,13 @@ Finding Describe(const UndefinedSource& source, const std::string& effect, Label
       read = absl::StrCat("promises ", source.subject);
       finding.help = "the compiler relies on `pl.multiple_of`: align the value, or promise less";
       break;
+    case Cause::kOutOfBounds:
+      finding.kind = FindingKind::kOutOfBounds;
+      finding.message = absl::StrCat(name, " is read out of bounds, and that ", effect);
+      read = source.overrun;
+      finding.notes.push_back(source.buffer);
+      finding.help = "clamp the index, or discard what is read with `jnp.where`";
+      break;
   }
   finding.labels.insert(finding.labels.begin(), {.site = source.site, .text = read});
   if (use.site != nullptr && use.site != source.site) finding.labels.push_back(std::move(use));
@@ -49,9 +60,14 @@ Finding Describe(const UndefinedSource& source, const std::string& effect, Label
 }  // namespace
 
 Origin Origins::Intern(const UndefinedSource& source) {
-  const auto [entry, is_new] = numbers_.try_emplace(source, sources_.size() + 1);
+  const Origin rank = source.cause == Cause::kOutOfBounds ? 0 : kPrevails;
+  const auto [entry, is_new] = numbers_.try_emplace(source, rank | (sources_.size() + 1));
   if (is_new) sources_.push_back(&entry->first);
   return entry->second;
+}
+
+const UndefinedSource& Origins::SourceOf(Origin origin) const {
+  return *sources_.at((origin & ~kPrevails) - 1);
 }
 
 Finding Origins::Decides(Origin origin, std::string_view decision, const Site* site) const {

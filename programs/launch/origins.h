@@ -22,6 +22,8 @@ struct UndefinedSource {
     kStaleBlock,
     // `pl.multiple_of`, which lets the compiler assume what it likes when it is false.
     kFalsePromise,
+    // The chip checks no load's bounds, and kernels that work load past the end and discard that.
+    kOutOfBounds,
   };
 
   auto operator<=>(const UndefinedSource&) const = default;
@@ -33,13 +35,16 @@ struct UndefinedSource {
   // For kStaleBlock: the index map, and the launch.
   const Site* index_map = nullptr;
   const Site* launch = nullptr;
+  // For kOutOfBounds: what the load takes, and what the buffer is.
+  std::string overrun;
+  std::string buffer;
 };
 
 // Numbers the sources of undefined data for one device, and says what their use means.
 class Origins {
  public:
   Origin Intern(const UndefinedSource& source);
-  const UndefinedSource& SourceOf(Origin origin) const { return *sources_.at(origin - 1); }
+  const UndefinedSource& SourceOf(Origin origin) const;
 
   // `decision` is such as "a branch".
   Finding Decides(Origin origin, std::string_view decision, const Site* site) const;

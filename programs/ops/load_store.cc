@@ -39,6 +39,7 @@ class Transaction {
   Slot value() const { return value_; }
   bool is_store() const { return is_store_; }
   const Site* site() const { return site_; }
+  std::optional<Slot> result() const { return has_value_ ? std::optional(value_) : std::nullopt; }
 
   void Run(Frame& frame, const View& view) const {
     if (is_store_) return StoreView(frame, view, value_, add_, site_);
@@ -51,8 +52,6 @@ class Transaction {
   }
 
  private:
-  std::optional<Slot> result() const { return has_value_ ? std::optional(value_) : std::nullopt; }
-
   bool is_store_;
   bool add_;
   const Site* site_;
@@ -82,15 +81,22 @@ class Block {
 
   // `last_size` replaces the size of the minor dimension.
   View Locate(Frame& frame, ViewSlot ref, std::optional<int64_t> last_size = std::nullopt) const {
-    View view = frame.view(ref);
-    for (int d = 0; d < view.rank(); ++d) {
-      const Cut& cut = cuts_[d];
-      const int64_t size = d == view.rank() - 1 ? last_size.value_or(cut.size) : cut.size;
-      view.undefined_index = std::max(view.undefined_index, frame[cut.start].origin);
-      view.Slice(d, frame.Integer(cut.start), size, cut.step, site_);
-    }
+    View view = Sliced(frame, ref, last_size);
     CheckAddress(frame.processor(), view, site_);
     return view;
+  }
+
+  // Loads or stores all of it.
+  void Move(Frame& frame, const Transaction& access) const {
+    const View view = Sliced(frame, access.ref(), std::nullopt);
+    if (view.overrun.has_value() && view.undefined_index == kDefined && !access.is_store()) {
+      return LoadWhatIsInside(frame, access, view);
+    }
+    CheckAddress(frame.processor(), view, site_);
+    if (access.is_store() && frame[access.value()].is_scalar && view.ReachesIntoPadding()) {
+      CheckWholeArray(frame.processor(), view, site_);
+    }
+    access.Run(frame, view);
   }
 
   // The one word that it is, if that can be moved with nobody to tell and nothing to follow.
@@ -117,6 +123,34 @@ class Block {
     int64_t size;
     int64_t step;
   };
+
+  View Sliced(Frame& frame, ViewSlot ref, std::optional<int64_t> last_size) const {
+    View view = frame.view(ref);
+    for (int d = 0; d < view.rank(); ++d) {
+      const Cut& cut = cuts_[d];
+      const int64_t size = d == view.rank() - 1 ? last_size.value_or(cut.size) : cut.size;
+      view.undefined_index = std::max(view.undefined_index, frame[cut.start].origin);
+      view.Slice(d, frame.Integer(cut.start), size, cut.step, site_);
+    }
+    return view;
+  }
+
+  void LoadWhatIsInside(Frame& frame, const Transaction& access, const View& whole) const {
+    View view = frame.view(access.ref());
+    for (int d = 0; d < view.rank() && !view.overrun.has_value(); ++d) {
+      const Cut& cut = cuts_[d];
+      const int64_t start = frame.Integer(cut.start);
+      const int64_t left = std::max<int64_t>(view.dims[d].size - start, 1);
+      const int64_t fitting =
+          cut.step == 0 ? cut.size : std::min(cut.size, CeilDiv(left, cut.step));
+      view.Slice(d, start, fitting, cut.step, site_);
+      view.dims[d].size = cut.size;
+      view.dims[d].room = std::min(view.dims[d].room, fitting);
+    }
+    const bool partly_inside = !view.overrun.has_value();
+    view.overrun = whole.overrun;
+    LoadOutOfBounds(frame, view, partly_inside, access.result(), site_);
+  }
 
   absl::InlinedVector<Cut, 3> cuts_;
   const Site* site_;
@@ -164,9 +198,7 @@ void ScalarAccess(const ir::Op& op, OpBuilder& builder) {
       frame.Reclaim(word, word + sizeof(uint32_t));
       std::memcpy(word, &frame[access.value()].bits, sizeof(uint32_t));
     } else {
-      const View view = block.Locate(frame, access.ref());
-      if (view.ReachesIntoPadding()) CheckWholeArray(frame.processor(), view, access.site());
-      access.Run(frame, view);
+      block.Move(frame, access);
     }
   });
 }
@@ -210,8 +242,8 @@ void VectorAccess(const ir::Op& op, OpBuilder& builder) {
   // Before it had ops of its own for that, JAX compressed a SparseCore's vectors with these.
   if (mask && builder.core_kind() != CoreKind::kTensorCore) return CompressedAccess(op, builder);
   builder.Emit([access = Transaction(op, builder), block = Block(op, builder), mask](Frame& frame) {
+    if (!mask.has_value()) return block.Move(frame, access);
     const View view = block.Locate(frame, access.ref());
-    if (!mask.has_value()) return access.Run(frame, view);
     const uint8_t* enabled = mask->Read(frame);
     const bool padded = view.ReachesIntoPadding();
     Selection selection;

@@ -80,6 +80,8 @@ Semaphore& SemaphoreOperand::On(Frame& frame, const CoreId& owner) const {
 }
 
 void SemaphoreOperand::Wait(Frame& frame, int64_t amount) const {
+  // Kernels wait for nothing in place of a branch, and then it does not matter on what.
+  if (amount == 0 && frame.view(view_).overrun.has_value()) return;
   Processor& processor = frame.processor();
   processor.Wait(Own(frame), amount, site_,
                  processor.launch().program().allocations[allocation_].feeders);

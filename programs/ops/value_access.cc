@@ -51,8 +51,8 @@ void Rearrange(const Selection& selection, size_t width, bool into_value, const 
   }
 }
 
-void LoadSome(Frame& frame, const View& view, const Selection& selection, Cause others,
-              std::optional<Slot> result, const Site* site) {
+void LoadSome(Frame& frame, const View& view, const Selection& selection,
+              const UndefinedSource& others, std::optional<Slot> result, const Site* site) {
   const Processor& processor = frame.processor();
   const std::vector<Run> runs = RunsOf(view, selection);
   const Footprint source(*view.buffer, runs);
@@ -70,7 +70,7 @@ void LoadSome(Frame& frame, const View& view, const Selection& selection, Cause 
   };
   spread(frame.Allocate(*result), 0, &Footprint::Read);
   if (origin == kDefined && count * width < bytes) {
-    origin = processor.OriginOf({others, site, view.buffer->name});
+    origin = processor.OriginOf(others);
   }
   if (origin == kDefined) return;
   const int all_bits = IsPacked(view.type) ? (1 << BitsOf(view.type)) - 1 : 0xFF;
@@ -128,7 +128,8 @@ bool IsInArray(const View& view, int64_t position) {
 
 void LoadView(Frame& frame, const View& view, std::optional<Slot> result, const Site* site) {
   if (view.ReachesIntoPadding()) {
-    return LoadSome(frame, view, AllInArray(view), Cause::kPadding, result, site);
+    return LoadSome(frame, view, AllInArray(view), {Cause::kPadding, site, view.buffer->name},
+                    result, site);
   }
   const Footprint source(view);
   const Origin origin = BeginLoad(frame.processor(), source, site);
@@ -147,7 +148,13 @@ void LoadView(Frame& frame, const View& view, std::optional<Slot> result, const 
 
 void LoadSelection(Frame& frame, const View& view, const Selection& selection,
                    std::optional<Slot> result, const Site* site) {
-  LoadSome(frame, view, selection, Cause::kMaskedOff, result, site);
+  LoadSome(frame, view, selection, {Cause::kMaskedOff, site, view.buffer->name}, result, site);
+}
+
+void LoadOutOfBounds(Frame& frame, const View& view, bool partly_inside, std::optional<Slot> result,
+                     const Site* site) {
+  LoadSome(frame, view, partly_inside ? AllInArray(view) : Selection(),
+           LoadedOutOfBounds(view, *view.overrun, site), result, site);
 }
 
 void StoreView(Frame& frame, const View& view, Slot value, bool add, const Site* site) {

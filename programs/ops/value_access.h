@@ -32,6 +32,10 @@ bool IsInArray(const View& view, int64_t position);
 void LoadView(Frame& frame, const View& view, std::optional<Slot> result, const Site* site);
 void LoadSelection(Frame& frame, const View& view, const Selection& selection,
                    std::optional<Slot> result, const Site* site);
+// For a view that is out of bounds. What lies beyond the room of its dimensions is undefined, or
+// all of it unless `partly_inside`.
+void LoadOutOfBounds(Frame& frame, const View& view, bool partly_inside, std::optional<Slot> result,
+                     const Site* site);
 
 // What would land in padding is dropped.
 void StoreView(Frame& frame, const View& view, Slot value, bool add, const Site* site);
