@@ -34,7 +34,7 @@ def test_rows_loaded_past_the_end_may_be_discarded(run, start, kept):
 
 
 def test_one_row_past_the_end_that_is_kept_is_an_error(run):
-    with pallas_sim.expect_finding("out-of-bounds", "takes elements 13:21") as found:
+    with pallas_sim.expect_finding("out-of-bounds", match="takes elements 13:21") as found:
         shifted_rows(13, 4)
     assert found[0].severity == "error"
 
@@ -58,7 +58,7 @@ def test_a_scalar_from_past_the_end_must_not_decide_a_branch(run, guarded):
         assert call(table) == 2
         assert not run.findings
     else:
-        with pallas_sim.expect_finding("out-of-bounds", "decides a branch"):
+        with pallas_sim.expect_finding("out-of-bounds", match="decides a branch"):
             call(table)
 
 
@@ -76,7 +76,7 @@ def wait_on_missing_semaphore(rows):
 def test_only_a_wait_for_nothing_may_name_a_missing_semaphore(run):
     np.testing.assert_array_equal(wait_on_missing_semaphore(0), np.ones_like(TILE))
     assert not run.findings
-    with pallas_sim.expect_finding("out-of-bounds", "sems"):
+    with pallas_sim.expect_finding("out-of-bounds", match="sems"):
         wait_on_missing_semaphore(8)
 
 
@@ -97,6 +97,6 @@ def test_a_sparsecore_copy_past_both_ends_is_a_warning(run):
 
 
 def test_a_sparsecore_copy_of_real_data_past_the_end_is_an_error(run):
-    with pallas_sim.expect_finding("out-of-bounds", "out_hbm") as found:
+    with pallas_sim.expect_finding("out-of-bounds", match="out_hbm") as found:
         copy_by_spare_subcores(ROWS)
     assert found[0].severity == "error"
