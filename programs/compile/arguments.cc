@@ -202,12 +202,24 @@ class RefPlanner {
                   .is_scalar_prefetch = ref < prefetches_};
     if (window.is_output) context_.program.allocations[window.array].written = true;
     described.written = true;
-    if (has_index_map) ReadWindowParameters(*parameters, window, described);
+    if (has_index_map) {
+      ReadWindowParameters(*parameters, window, described);
+      if (!FollowsTheGrid(context_.FunctionNamed(map->text))) described.copies = 1;
+    }
     const std::optional<int> shared = has_index_map ? std::nullopt : WholeInputBlock(ref);
     window.blocks = shared.has_value() ? *shared : Add(std::move(described));
     source_.index_maps.push_back(has_index_map ? &context_.FunctionNamed(map->text) : nullptr);
     plan_.windows.push_back(std::move(window));
     return plan_.windows.back().blocks;
+  }
+
+  // Otherwise there is only one block, and the compiler gives it only one buffer.
+  bool FollowsTheGrid(const ir::Op& index_map) const {
+    const std::vector<ir::Value*>& indices = index_map.Region(0).arguments;
+    for (size_t d = 0; d < std::min(plan_.grid.size(), indices.size()); ++d) {
+      if (plan_.grid[d] != 1 && indices[d]->uses > 0) return true;
+    }
+    return false;
   }
 
   // An aliased input and output that are both copied whole stay one array on the core.

@@ -122,6 +122,8 @@ std::vector<Memory> MemoriesOf(const KernelContext& context) {
     absl::StrAppend(&table, "\nand ", usage.allocations.size() - kTableRows, " smaller ones");
   }
   finding.notes.push_back(std::move(table));
+  // Tuners look for these words.
+  finding.notes.emplace_back("the TPU's compiler would stop with \"Ran out of memory\"");
   throw Fault(std::move(finding));
 }
 

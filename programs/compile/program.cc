@@ -4,6 +4,7 @@
 
 #include "programs/compile/arguments.h"
 #include "programs/compile/capacity.h"
+#include "programs/compile/compiler_rules.h"
 #include "programs/compile/function_compiler.h"
 #include "programs/compile/needed_values.h"
 #include "programs/compile/simplify.h"
@@ -62,6 +63,7 @@ std::unique_ptr<const Program> CompileKernel(const KernelSpec& spec, const Site*
   for (size_t i = 0; i < sources.size(); ++i) {
     CompileFunctions(context, sources[i], program->core_programs[i]);
   }
+  CheckCompilerRules(context, sources);
   CheckCapacity(context, sources);
   const bool on_tensor_core = program->ProgramFor(CoreKind::kTensorCore) != nullptr;
   program->launch_overhead = Overhead(

@@ -51,7 +51,11 @@ void CompareIntegers(const ir::Op& op, OpBuilder& builder) {
 }
 
 void CompareFloats(const ir::Op& op, OpBuilder& builder) {
-  const U32 wanted = kFloatPredicates[PredicateOf(op, kFloatPredicates.size())];
+  U32 wanted = kFloatPredicates[PredicateOf(op, kFloatPredicates.size())];
+  // A TensorCore's one test for inequality is true of NaN, and JAX 0.11 relies on that.
+  if (wanted == (kLess | kGreater) && builder.core_kind() == CoreKind::kTensorCore) {
+    wanted |= kUnordered;
+  }
   EmitElementwise(op, builder, [wanted](float x, float y) {
     U32 outcome = x < y ? kLess : kUnordered;
     outcome = x == y ? kEqual : outcome;

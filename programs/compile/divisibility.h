@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "programs/ir/ir.h"
+
+namespace pallas_sim {
+
+// What the TPU's compiler can prove of a function's integers. It errs one way: whatever it does not
+// follow counts as a multiple of everything.
+class Divisibility {
+ public:
+  Divisibility(const ir::Module& module, const ir::Op& function, const Shape& grid);
+
+  // False only where no analysis could prove it. `divisor` is a power of two.
+  bool MayBeMultiple(const ir::Value& value, int64_t divisor) const {
+    return (int64_t{1} << zero_bits_[value.id]) >= divisor;
+  }
+
+ private:
+  int ZeroBitsOfResult(const ir::Op& op) const;
+  void NoteLoopIndex(const ir::Op& loop);
+
+  // By value id: how many of the lowest bits are zero.
+  std::vector<uint8_t> zero_bits_;
+};
+
+}  // namespace pallas_sim
