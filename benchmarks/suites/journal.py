@@ -15,15 +15,19 @@ from typing import Any
 _VERSION = 1
 
 _WANTS_OTHER_COUNT = re.compile(
-    r"(\d|more|enough|multiple|number of|single|one|two|four)[ -](TPU )?devices?\b", re.I
+    r"(\d|more|enough|multiple|number of|single|one|two|four)[ -](TPU )?devices?\b(?!.*cores)", re.I
 )
 _FOUND_NO_TPU = re.compile(
-    r"libtpu|non-TPU|on CPU the test|(need|require|only \w+ on)s? (a )?TPUs?( \w{7}s?)?\.?$", re.I
+    r"libtpu|pytest|Bazel|non-TPU|on CPU the test|"
+    r"(need|require|only \w+ on)s? (a )?TPUs?( \w{7}s?)?\.?$",
+    re.I,
 )
 
 
 class Outcome(enum.StrEnum):
     PASSED = "passed"
+    # It passed once the finding for a bug that exceptions.toml explains was allowed.
+    REAL_BUG = "real bugs"
     FAILED = "failed"
     NOT_SIMULATED = "not simulated"
     # A real chip would have run the case, so this is a failure.
@@ -65,8 +69,8 @@ class Sample:
 
 
 @functools.cache
-def _set_aside_rules() -> list[dict[str, Any]]:
-    return list(tomllib.loads(Path(__file__).with_name("set_aside.toml").read_text())["rule"])
+def _exceptions() -> dict[str, list[dict[str, Any]]]:
+    return tomllib.loads(Path(__file__).with_name("exceptions.toml").read_text())
 
 
 class Journal:
@@ -113,20 +117,22 @@ class Journal:
         earlier = self.results.get(case)
         return Result(case, [*(earlier.devices if earlier else ()), devices])
 
-    def set_aside_reason(self, case: str) -> str | None:
+    def exception(self, table: str, case: str) -> dict[str, Any]:
+        """The entry of exceptions.toml for the case, or an empty one."""
         name = f"{self.test_file.name}::{case}"
-        for rule in _set_aside_rules():
-            if any(fnmatch.fnmatchcase(name, pattern) for pattern in rule["cases"]):
-                return str(rule["reason"])
-        return None
+        for entry in _exceptions()[table]:
+            if any(fnmatch.fnmatchcase(name, pattern) for pattern in entry["cases"]):
+                return entry
+        return {}
 
     def outcome(self, result: Result) -> Outcome:
         if result.status == "passed":
-            return Outcome.PASSED
+            has_bug = result.errors and self.exception("bug", result.case)
+            return Outcome.REAL_BUG if has_bug else Outcome.PASSED
         if result.status == "skipped":
             ours = result.errors or result.wants_other_count or _FOUND_NO_TPU.search(result.cause)
             return Outcome.OUR_SKIP if ours else Outcome.OWN_SKIP
-        if self.set_aside_reason(result.case):
+        if self.exception("set_aside", result.case):
             return Outcome.SET_ASIDE
         if any(finding["kind"] == "not-simulated" for finding in result.findings):
             return Outcome.NOT_SIMULATED

@@ -17,7 +17,16 @@ from pathlib import Path
 
 import summary
 import worker
-from journal import FAILURES, Journal, Sample
+from journal import Journal, Outcome, Sample
+
+_SETTLED = (Outcome.PASSED, Outcome.OWN_SKIP)
+_ENVIRONMENT = {
+    "JAX_PLATFORMS": "cpu",
+    # Cases that are made from sets must have the same names in every process.
+    "PYTHONHASHSEED": "0",
+    # Tests that halt the chip run only where Bazel has set this.
+    "TEST_TOTAL_SHARDS": "1",
+}
 
 
 def _counts(text: str) -> list[int]:
@@ -41,7 +50,7 @@ def _parse_flags() -> argparse.Namespace:
     add("--state", type=Path, default=Path("build/suites"), help="default: build/suites")
     add("--timeout", type=float, default=300, help="CPU seconds for a case (default: 300)")
     add("--budget", type=float, default=math.inf, help="CPU seconds after which to leave a file")
-    add("--retry", action="store_true", help="run again the cases that failed or had findings")
+    add("--retry", action="store_true", help="run again the cases that failed or had errors")
     add("--no-run", action="store_true", help="only print what is known")
     add("--verbose", action="store_true", help="also list warnings and the reasons for own skips")
     add("--pytest-args", type=shlex.split, default=[], metavar="'ARGS'", help="more for pytest")
@@ -73,8 +82,7 @@ def _run_worker(journal: Journal, job: worker.Job) -> None:
     with journal.log.open("w") as log:
         status = subprocess.run(
             [sys.executable, worker.__file__, json.dumps(dataclasses.asdict(job))],
-            # Cases that are made from sets must have the same names in every process.
-            env={**os.environ, "JAX_PLATFORMS": "cpu", "PYTHONHASHSEED": "0"},
+            env={**os.environ, **_ENVIRONMENT},
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,
@@ -100,7 +108,7 @@ def _run_file(journal: Journal, sample: Sample, flags: argparse.Namespace) -> No
     if flags.retry:
         results = journal.results.values()
         journal.record(
-            forget=[r.case for r in results if journal.outcome(r) in FAILURES or r.findings]
+            forget=[r.case for r in results if journal.outcome(r) not in _SETTLED or r.errors]
         )
     end = _workers_seconds() + flags.budget
     while (devices := _next_devices(journal, sample)) and _workers_seconds() < end:

@@ -24,7 +24,7 @@ class Tally:
 
     @property
     def is_good(self) -> bool:
-        passed = len(self.having(Outcome.PASSED))
+        passed = len(self.having(Outcome.PASSED, Outcome.REAL_BUG))
         whole = self.journal.cases is not None and not self.not_run
         return whole and passed >= _TARGET * (passed + len(self.having(*FAILURES)))
 
@@ -71,8 +71,8 @@ def _one_line(text: str) -> str:
 
 def _remarks(tally: Tally, result: Result, verbose: bool) -> Iterator[str]:
     outcome = tally.journal.outcome(result)
-    if outcome == Outcome.SET_ASIDE:
-        yield f"set aside: {tally.journal.set_aside_reason(result.case)}"
+    if table := {Outcome.SET_ASIDE: "set_aside", Outcome.REAL_BUG: "bug"}.get(outcome):
+        yield f"{outcome}: {tally.journal.exception(table, result.case)['reason']}"
     elif (outcome in FAILURES and not result.errors) or (outcome == Outcome.OWN_SKIP and verbose):
         yield f"{outcome}: {_one_line(result.cause)}"
     for finding in result.findings if verbose else result.errors:

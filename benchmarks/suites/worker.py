@@ -2,6 +2,7 @@
 
 import dataclasses
 import faulthandler
+import importlib
 import json
 import re
 import signal
@@ -53,6 +54,11 @@ class _Plugin:
         self._journal = Journal(Path(job.state), job.chip, Path(job.test_file))
         self._result = Result("", [])
 
+    def pytest_sessionstart(self) -> None:
+        """JAX's tests of printing skip under pytest, in case it captures. Here it does not."""
+        test_util: Any = importlib.import_module("jax._src.test_util")
+        test_util.is_running_under_pytest = lambda: False
+
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
         if session.testsfailed:
@@ -72,6 +78,8 @@ class _Plugin:
 
     def _run(self, item: Any) -> None:
         self._result = self._journal.new_result(_name(item), self._job.devices)
+        for kind in self._journal.exception("bug", _name(item)).get("kinds", ()):
+            item.add_marker(pytest.mark.pallas_sim_allow(kind))
         self._journal.record(running=_name(item))
         start = time.process_time()
         _end_process_after(self._job.case_seconds)
@@ -103,7 +111,7 @@ def main(text: str) -> int:
         faulthandler.register(timer, chain=True)
     words = [
         *(job.test_file, f"--pallas-sim={job.chip}", f"--pallas-sim-devices={job.devices}"),
-        *("-q", "--tb=short", "--assert=plain", "-p", "no:cacheprovider", *job.pytest_args),
+        *("-qs", "--tb=short", "--assert=plain", "-p", "no:cacheprovider", *job.pytest_args),
     ]
     return pytest.main(words, plugins=[_Plugin(job)])
 

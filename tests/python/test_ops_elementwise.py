@@ -50,7 +50,12 @@ def integer_ops(x, y):
     binary = [lax.add, lax.sub, lax.mul, lax.div, lax.rem, lax.min, lax.max, lax.bitwise_and]
     binary += [lax.bitwise_or, lax.bitwise_xor, lax.shift_left, lax.shift_right_logical]
     binary += [lax.shift_right_arithmetic]
-    return each(binary)(x, y), each([lax.clz, lax.bitwise_not])(x), comparisons(x, y), jnp.where(x < y, x, y + y)
+    return (
+        each(binary)(x, y),
+        each([lax.clz, lax.bitwise_not])(x),
+        comparisons(x, y),
+        jnp.where(x < y, x, y + y),
+    )
 
 
 def exact_float_ops(x, y):

@@ -128,3 +128,18 @@ def test_accumulators_add_up_apart_and_are_zeroed_by_a_pop(run):
 
     got = pl.pallas_call(with_accumulators, jax.ShapeDtypeStruct((3, 32, 256), jnp.float32))(a, b)
     np.testing.assert_array_equal(got, np.multiply.outer([2, 1, 0], np.float32(a) @ np.float32(b)))
+
+
+@pytest.mark.parametrize("depth", [512, 300])
+def test_a_matmul_in_blocks_sums_like_the_matmul_beside_it(run, depth):
+    x, y = np.random.default_rng(0).random((2, 2, 128, depth), np.float32)
+
+    def whole(x, y):
+        return jnp.einsum("bmk,bnk->bmn", x, y)
+
+    def in_blocks(x, y):
+        return sum(whole(x[..., k : k + 128], y[..., k : k + 128]) for k in range(0, depth, 128))
+
+    # The host's own order within a run may differ, by much less than another cut would make it.
+    np.testing.assert_allclose(in_kernel(in_blocks, x, y), whole(x, y), rtol=4e-7)
+    np.testing.assert_allclose(whole(x, y), x.astype(float) @ y.mT, rtol=1e-6)

@@ -19,7 +19,7 @@ from jax._src.interpreters import pxla
 from jax._src.lib.mlir import ir
 
 from pallas_sim import _engine
-from pallas_sim._jax import abridge, host_dots, kernel_call, rewrite
+from pallas_sim._jax import abridge, host_dots, kernel_call, refusals, rewrite, tidy
 from pallas_sim._jax.devices import is_simulated
 from pallas_sim._jax.patches import Patches
 from pallas_sim._jax.target import Target, current, targets
@@ -59,14 +59,25 @@ def _compile(
     ]
     has_kernels = bool(_find(module, kernel_call.is_kernel))
     has_dots = is_simulated(backend) and bool(_find(module, host_dots.needs_rounding))
-    if has_kernels or has_dots:
+    # XLA could not shard the runs as it would the matmul.
+    has_sums = (
+        is_simulated(backend) and devices.size == 1 and bool(_find(module, host_dots.needs_runs))
+    )
+    if has_kernels or has_dots or has_sums:
         # The program may still look at what it lowered, or compile it again in another run.
         module = _clone(module)
     for dot in _find(module, host_dots.needs_rounding) if has_dots else ():
         host_dots.round_operands(dot)
+    for dot in _find(module, host_dots.needs_runs) if has_sums else ():
+        host_dots.sum_in_runs(dot)
     if not has_kernels:
         return original(backend, module, devices, options, callbacks, executable_devices, *rest)
 
+    if _find(module, tidy.is_pinning):
+        tidy.unpin(_find(module, lambda op: op.name != "builtin.module"))
+    while unused := _find(module, tidy.is_unused_kernel):
+        for kernel in unused:
+            kernel.erase()
     target = current()
     _unregister_dead_programs(target)
     calls = _register_kernels(target, module, [d.id for d in devices.flat], _vmem_limit(overrides))
@@ -162,11 +173,13 @@ def _execute(original: Callable[..., Any], program: Any, *args: Any) -> Any:
             dispatch.runtime_tokens.block_until_ready()
         except jax.errors.JaxRuntimeError as error:
             target.raised.add(str(error))
+            if refusals.is_invalid_kernel(str(error)):
+                raise refusals.error_for(str(error)) from None
             raise
         finally:
             dispatch.runtime_tokens.clear()
             held = target.session.take_held_error() if holds_errors else ""
     if held:
         target.raised.add(held)
-        raise jax.errors.JaxRuntimeError(f"INTERNAL: {held}")
+        raise refusals.error_for(f"INTERNAL: {held}")
     return results

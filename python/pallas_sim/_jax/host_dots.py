@@ -1,9 +1,13 @@
-"""Has the matmuls outside kernels read their operands as an MXU would.
+"""Has the matmuls outside kernels read their operands, and sum them, as an MXU would.
 
 XLA may skip the rounding of a bf16 value that it goes on to widen, and its CPU back end widens the
 operands of many matmuls. A TPU feeds them to the MXU as bf16, as the kernel beside them does.
+
+On a TPU a kernel that cuts a matmul into blocks sums in nearly the order of the matmul beside it,
+and tests allow the two only a few bits of difference. So both sum in runs of 128 here.
 """
 
+import math
 from typing import Any
 
 from jax._src.lib.mlir import ir
@@ -11,6 +15,10 @@ from jax._src.lib.mlir.dialects import hlo
 
 _BF16_EXPONENT_BITS = 8
 _BF16_MANTISSA_BITS = 7
+# As in programs/simd/gemm.cc.
+_RUN = 128
+# The sums of all runs are in memory at once. A larger matmul keeps XLA's order, and its speed.
+_MOST_PARTIAL_SUMS = 1 << 24
 
 
 def needs_rounding(op: Any) -> bool:
@@ -34,3 +42,58 @@ def _is_computed_bf16(value: Any) -> bool:
         return True
     function = value.owner.owner.operation
     return bool(function.name != "func.func" or function.attributes["sym_name"].value != "main")
+
+
+def needs_runs(op: Any) -> bool:
+    if op.name != "stablehlo.dot_general" or "algorithm" in op.attributes:
+        return False
+    types = [value.type for value in (*op.operands, op.result)]
+    if not all(isinstance(t.element_type, ir.F32Type) and t.has_static_shape for t in types):
+        return False
+    contracted = _dimensions(op).lhs_contracting_dimensions
+    runs = math.ceil(types[0].shape[contracted[0]] / _RUN) if len(contracted) == 1 else 0
+    return runs > 1 and runs * math.prod(types[2].shape) <= _MOST_PARTIAL_SUMS
+
+
+def sum_in_runs(op: Any) -> None:
+    """Makes the runs a first batch dimension, and adds along it."""
+    numbers = _dimensions(op)
+    [left], [right] = numbers.lhs_contracting_dimensions, numbers.rhs_contracting_dimensions
+    with op.context, op.location, ir.InsertionPoint(op):
+        f32 = ir.F32Type.get()
+        scalar = ir.RankedTensorType.get([], f32)
+        zero = hlo.constant(ir.DenseElementsAttr.get_splat(scalar, ir.FloatAttr.get(f32, 0)))
+        lhs, rhs = _cut(op.operands[0], left, zero), _cut(op.operands[1], right, zero)
+        batched = hlo.DotDimensionNumbers.get(
+            lhs_batching_dimensions=[
+                left,
+                *(d + (d > left) for d in numbers.lhs_batching_dimensions),
+            ],
+            rhs_batching_dimensions=[
+                right,
+                *(d + (d > right) for d in numbers.rhs_batching_dimensions),
+            ],
+            lhs_contracting_dimensions=[left + 1],
+            rhs_contracting_dimensions=[right + 1],
+        )
+        partial = ir.RankedTensorType.get([lhs.type.shape[left], *op.result.type.shape], f32)
+        sums = hlo.dot_general(partial, lhs, rhs, batched)
+        total = hlo.ReduceOp([op.result.type], [sums], [zero], [0])
+        body = total.body.blocks.append(scalar, scalar)
+        with ir.InsertionPoint(body):
+            hlo.return_([hlo.add(*body.arguments)])
+    op.result.replace_all_uses_with(total.result)
+    op.erase()
+
+
+def _dimensions(op: Any) -> Any:
+    return hlo.DotDimensionNumbers(op.attributes["dot_dimension_numbers"])
+
+
+def _cut(value: Any, dimension: int, zero: Any) -> Any:
+    shape = list(value.type.shape)
+    none = [0] * len(shape)
+    padding = [-size % _RUN if d == dimension else 0 for d, size in enumerate(shape)]
+    shape[dimension : dimension + 1] = [math.ceil(shape[dimension] / _RUN), _RUN]
+    cut = ir.RankedTensorType.get(shape, value.type.element_type)
+    return hlo.reshape(cut, hlo.pad(value, zero, none, padding, none))

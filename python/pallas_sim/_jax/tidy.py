@@ -1,0 +1,61 @@
+"""What a TPU's compiler does to a program with kernels, and XLA's CPU back end would not."""
+
+from typing import Any
+
+import numpy as np
+from jax._src.interpreters import mlir
+from jax._src.lib.mlir import ir
+from jax._src.lib.mlir.dialects import hlo
+
+from pallas_sim._jax import kernel_call
+
+_PINS = ("Pin", "Unpin")
+_NEW_BUFFER = "CreateBuffer"
+
+
+def is_unused_kernel(op: Any) -> bool:
+    """Whether it is dropped. Once it is in turn with the other kernels, XLA cannot see that."""
+    if not kernel_call.is_kernel(op) or any(True for result in op.results for _ in result.uses):
+        return False
+    attributes = op.attributes
+    if "has_side_effect" not in attributes or not attributes["has_side_effect"].value:
+        return True
+    hints = "mhlo.frontend_attributes"
+    return hints in attributes and "xla_allow_dce_side_effecting_op" in attributes[hints]
+
+
+def is_pinning(op: Any) -> bool:
+    return bool(
+        op.name == "stablehlo.custom_call"
+        and op.attributes["call_target_name"].value in (*_PINS, _NEW_BUFFER)
+    )
+
+
+def unpin(ops: list[Any]) -> None:
+    """Makes arrays of the pinned buffers among all `ops` of a module."""
+    for op in ops:
+        with op.context, op.location, ir.InsertionPoint(op):
+            arguments = [a for region in op.regions for block in region for a in block.arguments]
+            for value in (*op.results, *arguments):
+                value.set_type(_as_array(value.type))
+            if op.name == "func.func":
+                old = op.attributes["function_type"].value
+                sides = ([*map(_as_array, side)] for side in (old.inputs, old.results))
+                op.attributes["function_type"] = ir.TypeAttr.get(ir.FunctionType.get(*sides))
+            elif is_pinning(op):
+                op.result.replace_all_uses_with(op.operands[0] if op.operands else _zeros(op))
+                op.erase()
+
+
+def _as_array(type_: Any) -> Any:
+    if not isinstance(type_, ir.MemRefType):
+        return type_
+    return ir.RankedTensorType.get(type_.shape, type_.element_type)
+
+
+def _zeros(op: Any) -> Any:
+    array = op.result.type
+    zero = hlo.convert(
+        ir.RankedTensorType.get([], array.element_type), mlir.ir_constant(np.int32(0))
+    )
+    return hlo.broadcast_in_dim(array, zero, [])
