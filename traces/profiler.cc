@@ -27,8 +27,7 @@ uint32_t StepOfWork(LaunchTally& launch, const Work& work) {
   // The address may be one that a device which has ended used for other work.
   if (is_new || !SameCost(launch.steps[entry->second].work, work)) {
     entry->second = launch.steps.size();
-    const bool computes = std::ranges::any_of(work.busy, [](double busy) { return busy > 0; });
-    launch.steps.push_back({computes ? Activity::kCompute : Activity::kOverhead, "", work});
+    launch.steps.push_back({Computes(work) ? Activity::kCompute : Activity::kOverhead, "", work});
   }
   return entry->second;
 }
@@ -97,9 +96,15 @@ void CompletePath(LaunchTally& launch, DeviceTally& device) {
   };
   add(Activity::kOtherDevice, "another device launching later",
       launcher.path.origin() - device.launch.begin);
-  if (device.launch.halted) {
-    add(Activity::kHalted, "waiting until the halt", device.launch.end - launcher.core->now);
+  Settle(launcher);
+  if (!device.launch.halted) return;
+  // The launcher's clock no longer says where it stopped: it has been moved to the launch's end.
+  Cycles rest = device.launch.end - device.launch.begin;
+  const std::vector<int64_t> counts = launcher.path.Counts();
+  for (size_t step = 0; step < counts.size(); ++step) {
+    rest -= counts[step] * launch.steps[step].work.cycles;
   }
+  add(Activity::kHalted, "waiting until the halt", rest);
   Settle(launcher);
 }
 
@@ -148,10 +153,10 @@ void Profiler::OnLaunchEnd(const Core& /*launcher*/, const Launch& launch) {
     if (launch.halted) device.launch.end = std::max(device.launch.end, tally->core->now);
     tally->core->notes.Find<ProfileNote>()->tally = nullptr;
   }
-  for (const auto& [core, site] : running.blocked) {
+  for (const auto& [core, site, since] : running.blocked) {
     CountWait(*running.launch->cores[core], site,
               StepOfWait(*running.launch, Activity::kHalted, nullptr, "a signal that never came"),
-              device.launch.end - core->now);
+              device.launch.end - since);
   }
   CompletePath(*running.launch, device);
   if (--running.launch->running > 0) return;
@@ -277,7 +282,7 @@ void Profiler::OnDeadlock(std::span<const Stall> stalls, std::span<const int> /*
   for (const Stall& stall : stalls) {
     if (stall.semaphore->kind == SemaphoreKind::kLaunch) continue;
     TallyOf(*stall.core);
-    running_[stall.core->id.device].blocked.emplace_back(stall.core, stall.site);
+    running_[stall.core->id.device].blocked.push_back({stall.core, stall.site, stall.core->now});
   }
 }
 

@@ -32,11 +32,17 @@ class Profiler : public Observer {
   // The call and its repeat.
   using LaunchKey = std::pair<int64_t, int64_t>;
 
+  // A core that will never return from a wait.
+  struct Blocked {
+    const Core* core = nullptr;
+    const Site* site = nullptr;
+    Cycles since = 0;
+  };
+
   struct Running {
     LaunchTally* launch = nullptr;
     DeviceTally* device = nullptr;
-    // Cores that will never return from a wait.
-    std::vector<std::pair<const Core*, const Site*>> blocked;
+    std::vector<Blocked> blocked;
   };
 
   CoreTally& TallyOf(const Core& core);

@@ -1,26 +1,140 @@
 #include "traces/recorder.h"
 
+#include <algorithm>
+#include <cmath>
+#include <filesystem>
+#include <optional>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
+#include "traces/json.h"
 #include "traces/kernel_report.h"
+#include "traces/page/event_store.h"
+#include "traces/page/page.h"
+#include "traces/perfetto/perfetto_writer.h"
 #include "traces/profiler.h"
+#include "traces/timeline/tracer.h"
 
 namespace pallas_sim {
+namespace {
+
+using traces::Json;
+
+// About 20 MB of HTML.
+constexpr int64_t kMostEventsInPage = 2'000'000;
+
+Cycles CyclesIn(double seconds, const Chip& chip) {
+  constexpr double kNever = 0x1p62;
+  return std::llround(std::clamp(seconds * chip.clock_hz, 0.0, kNever));
+}
+
+absl::Status CheckLimits(const RecorderOptions& options, const Topology& topology) {
+  for (const int device : options.devices) {
+    if (device >= 0 && device < topology.device_count()) continue;
+    return absl::InvalidArgumentError(absl::StrCat("cannot trace device ", device,
+                                                   ": the last of the slice is ",
+                                                   topology.device_count() - 1));
+  }
+  if (options.from_seconds >= 0 && options.from_seconds < options.to_seconds) return {};
+  return absl::InvalidArgumentError("the trace window is empty");
+}
+
+// Those that are not allowed, earliest first.
+Json FindingsToShow(std::string_view findings_json) {
+  std::vector<Json> shown;
+  for (Json& finding : Json::parse(findings_json)) {
+    finding.erase("colored_text");
+    if (!finding.value("allowed", false)) shown.push_back(std::move(finding));
+  }
+  std::ranges::stable_sort(shown, {},
+                           [](const Json& finding) { return finding.value("cycle", Cycles{0}); });
+  return shown;
+}
+
+// The marker goes to the device of the first site, whose core reads "device 3, tensor core 0".
+void MarkFinding(const Json& finding, traces::Tracer& tracer) {
+  traces::Caption caption = {
+      .category = traces::Category::kFinding,
+      .name = absl::StrCat(finding.value("severity", ""), "[", finding.value("kind", ""),
+                           "]: ", finding.value("message", ""))};
+  const Json devices = finding.value("devices", Json::array());
+  int device = devices.empty() ? 0 : devices.front().get<int>();
+  for (const Json& site : finding.value("sites", Json::array())) {
+    const std::string core = site.value("core", "");
+    const Site place = {site.value("file", ""), site.value("line", 0)};
+    if (caption.details.empty()) {
+      caption.file = place.file;
+      caption.line = place.line;
+      const std::string first = core.substr(0, core.find(','));
+      if (!absl::SimpleAtoi(absl::StripPrefix(first, "device "), &device)) device = 0;
+    }
+    caption.details.emplace_back(
+        absl::StrCat("site ", caption.details.size() + 1),
+        absl::StrCat(ToString(place), " on ", core, ": ", site.value("label", "")));
+  }
+  tracer.MarkFinding(device, finding.value("cycle", Cycles{0}), finding.value("kernel", ""),
+                     std::move(caption));
+}
+
+}  // namespace
 
 struct Recorder::State {
-  State(const Chip& chip, const Topology& topology)
-      : chip(chip), profiler(topology.device_count()) {}
+  State(RecorderOptions options, const Chip& chip, const Topology& topology)
+      : options(std::move(options)),
+        chip(chip),
+        topology(topology),
+        profiler(topology.device_count()) {}
 
+  absl::Status OpenTimelines();
+
+  const RecorderOptions options;
   const Chip& chip;
+  const Topology& topology;
   traces::Profiler profiler;
+
+  // Empty unless there is a trace or a page to write.
+  std::optional<traces::Timeline> timeline;
+  std::optional<traces::Tracer> tracer;
+  std::optional<traces::PerfettoWriter> perfetto;
+  std::optional<traces::OutputFile> page;
+  std::optional<traces::EventStore> page_events;
 };
+
+absl::Status Recorder::State::OpenTimelines() {
+  if (absl::Status status = CheckLimits(options, topology); !status.ok()) return status;
+  timeline.emplace(
+      topology, options.devices,
+      traces::TimeWindow{CyclesIn(options.from_seconds, chip), CyclesIn(options.to_seconds, chip)});
+  if (!options.trace_path.empty()) {
+    absl::StatusOr<traces::OutputFile> file = traces::OutputFile::Create(options.trace_path);
+    if (!file.ok()) return file.status();
+    timeline->AddWriter(perfetto.emplace(*std::move(file), chip, topology, *timeline));
+  }
+  if (!options.html_path.empty()) {
+    std::error_code error;
+    if (std::filesystem::equivalent(options.trace_path, options.html_path, error)) {
+      return absl::InvalidArgumentError("the trace and the page cannot share one file");
+    }
+    absl::StatusOr<traces::OutputFile> file = traces::OutputFile::Create(options.html_path);
+    if (!file.ok()) return file.status();
+    page = *std::move(file);
+    timeline->AddWriter(page_events.emplace(traces::StreamCount(topology), kMostEventsInPage));
+  }
+  tracer.emplace(*timeline, chip, topology, options.kernel_glob);
+  return absl::OkStatus();
+}
 
 absl::StatusOr<std::unique_ptr<Recorder>> Recorder::Create(RecorderOptions options,
                                                            const Chip& chip,
                                                            const Topology& topology,
                                                            Events& events) {
-  if (!options.trace_path.empty() || !options.html_path.empty()) {
-    return absl::UnimplementedError("this build writes no timelines");
+  const bool wants_timelines = !options.trace_path.empty() || !options.html_path.empty();
+  auto state = std::make_unique<State>(std::move(options), chip, topology);
+  if (wants_timelines) {
+    if (absl::Status status = state->OpenTimelines(); !status.ok()) return status;
+    events.Subscribe(*state->tracer);
   }
-  auto state = std::make_unique<State>(chip, topology);
   events.Subscribe(state->profiler);
   return std::unique_ptr<Recorder>(new Recorder(std::move(state)));
 }
@@ -32,6 +146,21 @@ std::string Recorder::KernelsJson(size_t skip) const {
   return traces::KernelsJson(state_->profiler.Launches(skip), state_->chip);
 }
 
-absl::Status Recorder::Finish(std::string_view /*findings_json*/) { return absl::OkStatus(); }
+absl::Status Recorder::Finish(std::string_view findings_json) {
+  State& state = *state_;
+  if (!state.tracer.has_value()) return absl::OkStatus();
+  Json findings = FindingsToShow(findings_json);
+  for (const Json& finding : findings) MarkFinding(finding, *state.tracer);
+  state.tracer->Finish();
+
+  absl::Status status = state.perfetto.has_value() ? state.perfetto->Finish() : absl::OkStatus();
+  if (state.page.has_value()) {
+    traces::WritePage({state.chip, state.topology, state.options, state.profiler.Launches(0),
+                       std::move(findings), state.page_events->Finish()},
+                      *state.page);
+    status.Update(state.page->Close());
+  }
+  return status;
+}
 
 }  // namespace pallas_sim

@@ -1,5 +1,6 @@
 #include "traces/words.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "absl/strings/str_cat.h"
@@ -56,6 +57,10 @@ std::string ByteSize(int64_t bytes) {
 
 std::string Place(const Site* site) {
   return Printable(ToString(site == nullptr ? Site() : *site));
+}
+
+bool Computes(const Work& work) {
+  return std::ranges::any_of(work.busy, [](double busy) { return busy > 0; });
 }
 
 const Buffer* TellingBuffer(const Transfer& transfer) {

@@ -6,6 +6,7 @@
 #include "dma/transfer.h"
 #include "semaphores/semaphore.h"
 #include "sim/printable.h"
+#include "sim/work.h"
 
 namespace pallas_sim::traces {
 
@@ -19,6 +20,9 @@ std::string Duration(double seconds);
 std::string ByteSize(int64_t bytes);
 // "k.py:31".
 std::string Place(const Site* site);
+
+// False for a fixed cost, during which no unit works.
+bool Computes(const Work& work);
 
 // The end of a transfer that tells it from the others of its line.
 const Buffer* TellingBuffer(const Transfer& transfer);

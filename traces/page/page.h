@@ -1,0 +1,28 @@
+#pragma once
+
+#include <span>
+
+#include "sim/chip.h"
+#include "sim/topology.h"
+#include "traces/analysis.h"
+#include "traces/json.h"
+#include "traces/output_file.h"
+#include "traces/recorder.h"
+
+namespace pallas_sim::traces {
+
+struct PageContent {
+  const Chip& chip;
+  const Topology& topology;
+  const RecorderOptions& options;
+  std::span<const LaunchSummary> launches;
+  // Those of the report.
+  Json findings;
+  // From EventStore::Finish.
+  Json timeline;
+};
+
+// Writes one HTML file that needs nothing else: the files of web/, and the content as JSON.
+void WritePage(PageContent content, OutputFile& output);
+
+}  // namespace pallas_sim::traces

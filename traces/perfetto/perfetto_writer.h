@@ -1,0 +1,62 @@
+#pragma once
+
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "traces/perfetto/fields.h"
+#include "traces/perfetto/spool.h"
+#include "traces/timeline/timeline.h"
+
+namespace pallas_sim::traces {
+
+// Streams a timeline to disk as Perfetto's track events: a process for each device, and a packet
+// sequence for each stream. Perfetto sorts events by time and keeps the file's order among equals,
+// so all events of one track are in one sequence.
+class PerfettoWriter : public TimelineWriter {
+ public:
+  PerfettoWriter(OutputFile output, const Chip& chip, const Topology& topology,
+                 const Timeline& timeline);
+
+  void Declare(const Track& track) override;
+  void Open(const Track& track, const Mark& span) override;
+  void Close(const Track& track, Cycles time) override;
+  void Slice(const Track& track, const Mark& slice) override;
+  void Instant(const Track& track, const Mark& instant) override;
+  void Sample(const Track& track, Cycles time, double value) override;
+
+  absl::Status Finish() { return spool_.Finish(); }
+
+ private:
+  struct Sequence {
+    bool begun = false;
+    // The fields of a track event, by the caption's index. Empty until the sequence has used it.
+    std::vector<std::string> captions;
+    // By table, text and line.
+    absl::flat_hash_map<std::tuple<uint32_t, std::string, int>, uint64_t> iids;
+  };
+
+  // `fill` adds to a packet of the stream's sequence.
+  template <typename Fill>
+  void WritePacket(int stream, const Fill& fill);
+  // `fill` adds at most `bytes` to a track event.
+  template <typename Fill>
+  void WriteEvent(const Track& track, Cycles time, perfetto::event::Type type, size_t bytes,
+                  const Fill& fill);
+  // `cycles` is left out if it is negative.
+  void WriteMark(const Track& track, const Mark& mark, perfetto::event::Type type, Cycles cycles);
+
+  void BeginSequence(int stream);
+  uint64_t Intern(int stream, uint32_t table, const std::string& text, int line = 0);
+  std::string Encode(int stream, const Caption& caption);
+  uint64_t UuidOf(const Track& track) const {
+    return (track.number + uint64_t{1}) * sequences_.size() + track.stream + 1;
+  }
+
+  const double nanoseconds_per_cycle_;
+  std::vector<Sequence> sequences_;
+  Spool spool_;
+};
+
+}  // namespace pallas_sim::traces
