@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <filesystem>
 #include <optional>
 
 #include "absl/strings/numbers.h"
@@ -38,6 +37,14 @@ absl::Status CheckLimits(const RecorderOptions& options, const Topology& topolog
   }
   if (options.from_seconds >= 0 && options.from_seconds < options.to_seconds) return {};
   return absl::InvalidArgumentError("the trace window is empty");
+}
+
+// Leaves `file` null for an empty path.
+absl::Status Open(const std::string& path, std::unique_ptr<OutputFile>& file) {
+  if (path.empty()) return absl::OkStatus();
+  absl::StatusOr<std::unique_ptr<OutputFile>> created = OutputFile::Create(path);
+  if (created.ok()) file = *std::move(created);
+  return created.status();
 }
 
 // Those that are not allowed, earliest first.
@@ -94,10 +101,11 @@ struct Recorder::State {
   traces::Profiler profiler;
 
   // Empty unless there is a trace or a page to write.
+  std::unique_ptr<OutputFile> trace;
+  std::unique_ptr<OutputFile> page;
   std::optional<traces::Timeline> timeline;
   std::optional<traces::Tracer> tracer;
   std::optional<traces::PerfettoWriter> perfetto;
-  std::optional<traces::OutputFile> page;
   std::optional<traces::EventStore> page_events;
 };
 
@@ -106,22 +114,18 @@ absl::Status Recorder::State::OpenTimelines() {
   timeline.emplace(
       topology, options.devices,
       traces::TimeWindow{CyclesIn(options.from_seconds, chip), CyclesIn(options.to_seconds, chip)});
-  if (!options.trace_path.empty()) {
-    absl::StatusOr<traces::OutputFile> file = traces::OutputFile::Create(options.trace_path);
-    if (!file.ok()) return file.status();
-    timeline->AddWriter(perfetto.emplace(*std::move(file), chip, topology, *timeline));
+  if (options.trace_path == options.html_path) {
+    return absl::InvalidArgumentError("the trace and the page cannot share one file");
   }
-  if (!options.html_path.empty()) {
-    std::error_code error;
-    if (std::filesystem::equivalent(options.trace_path, options.html_path, error)) {
-      return absl::InvalidArgumentError("the trace and the page cannot share one file");
-    }
-    absl::StatusOr<traces::OutputFile> file = traces::OutputFile::Create(options.html_path);
-    if (!file.ok()) return file.status();
-    page = *std::move(file);
+  if (absl::Status status = Open(options.trace_path, trace); !status.ok()) return status;
+  if (absl::Status status = Open(options.html_path, page); !status.ok()) return status;
+  if (trace != nullptr) {
+    timeline->AddWriter(perfetto.emplace(*trace, options.trace_path, chip, topology, *timeline));
+  }
+  if (page != nullptr) {
     timeline->AddWriter(page_events.emplace(traces::StreamCount(topology), kMostEventsInPage));
   }
-  tracer.emplace(*timeline, chip, topology, options.kernel_glob);
+  tracer.emplace(*timeline, chip, topology, options.kernel_glob, options.sources);
   return absl::OkStatus();
 }
 
@@ -154,11 +158,11 @@ absl::Status Recorder::Finish(std::string_view findings_json) {
   state.tracer->Finish();
 
   absl::Status status = state.perfetto.has_value() ? state.perfetto->Finish() : absl::OkStatus();
-  if (state.page.has_value()) {
+  if (state.page != nullptr) {
     traces::WritePage({state.chip, state.topology, state.options, state.profiler.Launches(0),
                        std::move(findings), state.page_events->Finish()},
                       *state.page);
-    status.Update(state.page->Close());
+    status.Update(state.page->Commit());
   }
   return status;
 }

@@ -80,10 +80,9 @@ void CollectLines(const Json& json, Lines& lines) {
   for (const Json& part : json) CollectLines(part, lines);
 }
 
-Json SourcesFor(const Json& data) {
+Json SourcesFor(const Json& data, SourceFiles files) {
   Lines lines;
   CollectLines(data, lines);
-  SourceFiles files;
   Json sources = Json::array();
   for (const auto& [file, numbers] : lines) {
     Json texts = Json::array();
@@ -141,7 +140,7 @@ Json DataOf(PageContent& content) {
   data["findings"] = std::move(content.findings);
   data["captions"] = std::move(content.timeline["captions"]);
   data["left_out"] = std::move(content.timeline["left_out"]);
-  Json sources = SourcesFor(data);
+  Json sources = SourcesFor(data, content.options.sources);
   data["sources"] = std::move(sources);
   MakePrintable(data);
   // Last, since they are large and already printable.

@@ -3,10 +3,10 @@
 #include <span>
 
 #include "sim/chip.h"
+#include "sim/output_file.h"
 #include "sim/topology.h"
 #include "traces/analysis.h"
 #include "traces/json.h"
-#include "traces/output_file.h"
 #include "traces/recorder.h"
 
 namespace pallas_sim::traces {

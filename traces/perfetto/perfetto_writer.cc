@@ -91,11 +91,11 @@ void PerfettoWriter::WriteEvent(const Track& track, Cycles time, event::Type typ
   spool_.Commit(track.stream, encoder.end());
 }
 
-PerfettoWriter::PerfettoWriter(OutputFile output, const Chip& chip, const Topology& topology,
-                               const Timeline& timeline)
+PerfettoWriter::PerfettoWriter(OutputFile& output, std::string path, const Chip& chip,
+                               const Topology& topology, const Timeline& timeline)
     : nanoseconds_per_cycle_(1e9 / chip.clock_hz),
       sequences_(StreamCount(topology)),
-      spool_(std::move(output), StreamCount(topology)) {
+      spool_(output, std::move(path), StreamCount(topology)) {
   BeginSequence(0);
   for (int device = 0; device < topology.device_count(); ++device) {
     if (!timeline.Keeps(device)) continue;

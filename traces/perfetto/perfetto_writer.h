@@ -16,7 +16,8 @@ namespace pallas_sim::traces {
 // so all events of one track are in one sequence.
 class PerfettoWriter : public TimelineWriter {
  public:
-  PerfettoWriter(OutputFile output, const Chip& chip, const Topology& topology,
+  // `output` is the file at `path`, and must outlive it.
+  PerfettoWriter(OutputFile& output, std::string path, const Chip& chip, const Topology& topology,
                  const Timeline& timeline);
 
   void Declare(const Track& track) override;

@@ -1,11 +1,14 @@
 #pragma once
 
 #include <cstdint>
+#include <cstdio>
+#include <memory>
+#include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
-#include "traces/output_file.h"
+#include "sim/output_file.h"
 
 namespace pallas_sim::traces {
 
@@ -13,7 +16,8 @@ namespace pallas_sim::traces {
 // memory. Stream 0 goes straight to the output. The others wait in a nameless file beside it.
 class Spool {
  public:
-  Spool(OutputFile output, int streams);
+  // `output` is the file at `path`, and must outlive it.
+  Spool(OutputFile& output, std::string path, int streams);
 
   // Where up to `bytes` may be written. Commit says how many were.
   char* Room(int stream, size_t bytes) {
@@ -37,12 +41,16 @@ class Spool {
 
   void MakeRoom(int stream, size_t bytes);
   void Flush(int stream);
+  // Keeps `errno` for Finish, since an observer has nobody to tell.
+  void Fail();
 
-  OutputFile output_;
+  OutputFile& output_;
+  const std::string path_;
   std::vector<Stream> streams_;
   const size_t chunk_bytes_;
-  File waiting_;
+  std::unique_ptr<std::FILE, int (*)(std::FILE*)> waiting_ = {nullptr, nullptr};
   int64_t waiting_bytes_ = 0;
+  absl::Status status_;
 };
 
 }  // namespace pallas_sim::traces

@@ -6,6 +6,7 @@
 #include "absl/container/node_hash_map.h"
 #include "dma/transfer.h"
 #include "sim/source_files.h"
+#include "sim/work.h"
 #include "traces/timeline/marks.h"
 
 namespace pallas_sim::traces {
@@ -14,6 +15,8 @@ namespace pallas_sim::traces {
 // one is slow, so callers remember them.
 class Captions {
  public:
+  explicit Captions(SourceFiles sources) : sources_(std::move(sources)) {}
+
   const Caption* Intern(Caption caption);
   const Caption* Named(Category category, std::string_view name, const Site* site);
 

@@ -60,10 +60,11 @@ struct Tracer::Device {
 };
 
 Tracer::Tracer(Timeline& timeline, const Chip& chip, const Topology& topology,
-               std::string kernel_glob)
+               std::string kernel_glob, SourceFiles sources)
     : timeline_(timeline),
       devices_per_chip_(chip.DevicesPerChip()),
       kernel_glob_(std::move(kernel_glob)),
+      captions_(std::move(sources)),
       devices_(topology.device_count()) {
   for (int device = 0; device < topology.device_count(); ++device) {
     if (!timeline.Keeps(device)) continue;

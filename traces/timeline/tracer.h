@@ -17,7 +17,8 @@ class CoreTracks;
 class Tracer : public Observer {
  public:
   // An empty `kernel_glob` keeps every launch.
-  Tracer(Timeline& timeline, const Chip& chip, const Topology& topology, std::string kernel_glob);
+  Tracer(Timeline& timeline, const Chip& chip, const Topology& topology, std::string kernel_glob,
+         SourceFiles sources);
   ~Tracer() override;
 
   // A device's findings must come in the order of time.

@@ -1,0 +1,66 @@
+// The findings, each with its sites and its moment.
+
+// The marker of a finding, or null if the timeline has left it out.
+function markerOf(finding) {
+  const name = `${finding.severity}[${finding.kind}]`;
+  const candidates = rows.filter((row) => row.track.kind === "findings");
+  const line = finding.sites[0]?.line ?? 0;
+  const isLike = (caption) => caption.name.startsWith(name) && caption.line === line;
+  for (const [row, indices] of matchingEvents(isLike, candidates)) {
+    const index = indices.find((i) => row.events.begin[i] === finding.cycle);
+    if (index !== undefined) return { row, index };
+  }
+  return null;
+}
+
+// The last time that the site's core ran its line, up to the finding. A line that no event is
+// named after has none.
+function momentOf(site, finding) {
+  const isOfCore = (row) => coreOf(row) === site.core && row.track.kind !== "unit";
+  const isAtLine = ({ category, file, line }) =>
+    file === site.file && line === site.line && !SPANS.has(category) && category !== "arrival";
+  let latest = null;
+  for (const [row, indices] of matchingEvents(isAtLine, rows.filter(isOfCore))) {
+    const after = firstWhere(indices.length, (i) => row.events.begin[indices[i]] > finding.cycle);
+    const item = after > 0 && { row, index: indices[after - 1] };
+    // A copy says more than the wait for it at the same line.
+    const wins = !latest || row.track.kind === "copies" && latest.row.track.kind !== "copies";
+    const isAlike = latest?.row.track.kind === row.track.kind;
+    if (item && (wins || (isAlike && beginOf(item) > beginOf(latest)))) latest = item;
+  }
+  return latest;
+}
+
+function siteRow(site, finding, marker) {
+  const text = sourceLines.get(site.file)?.get(site.line)?.trim();
+  const jump = () => timeline.jumpTo(momentOf(site, finding) ?? marker);
+  return element(
+    "tr", {},
+    element("td", { className: "number" }, sourceLink(site)),
+    cell(element("code", {}, text), element("div", {}, site.label)),
+    cell(marker ? linkButton(`on ${site.core}`, jump) : `on ${site.core}`),
+  );
+}
+
+function findingCard(finding) {
+  const marker = markerOf(finding);
+  const times = finding.count > 1 ? `Seen ${withCommas(finding.count)} times, first` : "Seen";
+  const moment = `${times} at ${duration(finding.cycle)} (cycle ${withCommas(finding.cycle)})`;
+  const help = finding.text.match(/^\s*= help: ([^]*?)(?=^\s*= |$(?![^]))/m)?.[1];
+  return element(
+    "article", { className: `finding ${finding.severity}` },
+    element("h2", {}, `${finding.severity}[${finding.kind}]: ${finding.message}`),
+    element("table", {}, finding.sites.map((site) => siteRow(site, finding, marker))),
+    help && element("p", {}, `Help: ${help}`),
+    element(
+      "p", {}, `${moment}. `,
+      marker ? linkButton("Show it in the timeline", () => timeline.jumpTo(marker)) : "The timeline leaves it out.",
+    ),
+    finding.blocked && deadlockView(finding.blocked),
+    element("details", {}, element("summary", {}, "The whole finding"), element("pre", {}, finding.text)),
+  );
+}
+
+function showFindings() {
+  fill(byId("findings"), data.findings.map(findingCard)).hidden = data.findings.length === 0;
+}

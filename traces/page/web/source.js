@@ -1,0 +1,72 @@
+// A kernel's source, with the cycles of each line.
+
+const LINES_OF_CONTEXT = 4;
+
+const sourceLines = new Map(data.sources.map(({ path, lines }) => [path, new Map(lines)]));
+let kernelInSource = null;
+
+// A link that shows a line. `site` is anything with a file and a line.
+function sourceLink(site, text = place(site), kernel = null) {
+  return linkButton(text, () => {
+    showSource(site, kernel);
+    byId("source").scrollIntoView({ block: "nearest" });
+  });
+}
+
+// The numbers of the lines to show of one file: the sites, and the known lines around them.
+function linesAround(sites, texts) {
+  const numbers = new Set();
+  for (const { line } of sites) {
+    for (let near = line - LINES_OF_CONTEXT; near <= line + LINES_OF_CONTEXT; near++) {
+      if (near === line || texts.has(near)) numbers.add(near);
+    }
+  }
+  return [...numbers].sort((a, b) => a - b);
+}
+
+function fileRows(file, sites, marked) {
+  const texts = sourceLines.get(file) ?? new Map();
+  const costs = new Map(sites.filter((site) => "busy" in site).map((site) => [site.line, site]));
+  const share = (cycles) => cycles / Math.max(1, kernelInSource?.cycles ?? 1);
+  const numbers = linesAround(sites, texts);
+  const lineRow = (line, i) => {
+    const { busy = 0, stalled = 0 } = costs.get(line) ?? {};
+    const row = element(
+      "tr", {},
+      numberCell(busy > 0 && withCommas(busy)),
+      numberCell(stalled > 0 && withCommas(stalled)),
+      cell(busy + stalled > 0 && bar([share(busy), "compute"], [share(stalled), "wait"])),
+      element("td", { className: "number muted" }, String(line)),
+      cell(texts.get(line) ?? "(the source is not available)"),
+    );
+    if (marked?.file === file && marked.line === line) row.ariaCurrent = "true";
+    const follows = i === 0 || numbers[i - 1] === line - 1;
+    return [!follows && element("tr", {}, [1, 2, 3].map(() => cell()), numberCell("⋮")), row];
+  };
+  return [
+    headings("busy", "waiting", "of the launch", "", file.split("/").pop() || "an unknown file"),
+    numbers.map(lineRow),
+  ];
+}
+
+// Marks a line, if one is given. Without a kernel, the last one stays.
+function showSource(marked, kernel) {
+  kernelInSource = kernel ?? kernelInSource;
+  const sites = [...(kernelInSource?.lines ?? []), ...(marked?.file ? [marked] : [])];
+  const files = [...new Set(sites.map((site) => site.file))];
+  const ofFile = (file) => fileRows(file, sites.filter((site) => site.file === file), marked);
+  const pane = element("div", { className: "scrolls", tabIndex: 0 }, element("table", {}, files.map(ofFile)));
+  const note = kernelInSource && [
+    kernelInSource.launches > 1 && "In its longest launch. ",
+    kernelInSource.devices > 1 && `On device ${kernelInSource.slowest_device}, the slowest. `,
+    kernelInSource.cores.length > 1 && "Each figure is that of the core with the most.",
+  ];
+  fill(
+    byId("source"),
+    element("h2", {}, kernelInSource ? `Cycles by line: ${kernelInSource.name}` : "Source"),
+    element("p", { className: "muted" }, note),
+    pane,
+  );
+  const current = pane.querySelector("[aria-current]");
+  if (current) pane.scrollTop = current.offsetTop - pane.clientHeight / 2;
+}
