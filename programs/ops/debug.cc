@@ -54,7 +54,9 @@ std::string Format(const std::string& format, const std::vector<Printed>& inputs
   std::vector<std::pair<std::string, std::string>> replacements;
   for (size_t i = 0; i < inputs.size(); ++i) {
     const Register& value = frame[inputs[i].slot];
-    const std::string text = PrintedElement(inputs[i].type.element, value.data);
+    std::string text = PrintedElement(inputs[i].type.element, value.data);
+    const bool looks_whole = text.find_first_not_of("-0123456789") == std::string::npos;
+    if (IsFloat(inputs[i].type.element) && looks_whole) text += ".0";
     for (const char* letter : {"", "s", "f"})
       replacements.emplace_back(absl::StrCat("$", letter, i), text);
     replacements.emplace_back(absl::StrCat("$u", i), absl::StrCat(value.bits));

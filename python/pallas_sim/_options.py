@@ -60,7 +60,9 @@ class Options:
     strict: bool = _option(False, "treat warnings as errors")
     timing_only: bool = _option(False, "keep the cycles, skip the values")
     precision: str = _option(
-        "host", "f32 matmuls as on the CPU (default), or in bf16 as on the chip", "{host,device}"
+        "host",
+        "f32 matmuls as on the CPU (default), or in bf16 as on the chip: in kernels, or all",
+        "{host,device,device-all}",
     )
     spin_budget: int | None = _option(
         None, "rounds of one while loop that count as spinning for ever (default: 1e7)", "N", int
@@ -88,8 +90,8 @@ class Options:
             value = getattr(self, name)
             if value is not None and not (isinstance(value, int) and low <= value < high):
                 raise UsageError(f"{name} must be an integer from {low} to {high - 1}: {value!r}")
-        if self.precision not in _engine.MatmulPrecision.__members__:
-            raise UsageError(f"precision must be host or device: {self.precision!r}")
+        if self.precision not in ("host", "device", "device-all"):
+            raise UsageError(f"precision must be host, device or device-all: {self.precision!r}")
         if not 0 <= self.trace_window[0] < self.trace_window[1]:
             raise UsageError(f"the trace window is empty: {self.trace_window}")
         # The program may change the working directory.
@@ -110,7 +112,7 @@ class Options:
         session.capture_path = os.fspath(self.capture or "")
         session.hash_results = self._hash_results
         session.engine.seed = self.seed
-        session.engine.precision = _engine.MatmulPrecision[self.precision]
+        session.engine.precision = _engine.MatmulPrecision[self.precision.removesuffix("-all")]
         session.engine.timing_only = bool(self.timing_only)
         session.engine.spin_budget = self.spin_budget or session.engine.spin_budget
         session.engine.threads = self.threads or _fair_share_of_cores()

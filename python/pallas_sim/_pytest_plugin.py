@@ -89,7 +89,7 @@ class _Plugin:
         for finding in findings:
             finding["test"] = item.nodeid
         # For other plugins. As text, which pytest-xdist can send.
-        result.pallas_sim_findings = [json.dumps(public(f)) for f in findings if not f.allowed]
+        result.pallas_sim_findings = [json.dumps(public(finding)) for finding in findings]
         self.simulation.keep(findings)
         errors = [f for f in findings if f.severity == "error" and not f.allowed]
         untold = [finding for finding in errors if not self.simulation.was_raised(finding)]

@@ -28,7 +28,9 @@ class Simulation:
             session = _engine.open_session(session_options)
         except ValueError as error:
             raise UsageError(str(error)) from None
-        target = _jax.Target(session, custom_chip=options.has_chip_file)
+        target = _jax.Target(
+            session, custom_chip=options.has_chip_file, rounds_f32=options.precision == "device-all"
+        )
         _jax.attach(target)
         self._target: _jax.Target | None = target
         self._raised = target.raised

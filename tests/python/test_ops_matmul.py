@@ -50,6 +50,20 @@ def test_only_device_precision_rounds_f32_operands_to_bf16(start_run, option, as
     np.testing.assert_allclose(got, a @ b, atol=1e-4)
 
 
+@pytest.mark.parametrize(
+    ("option", "asked", "rounds"),
+    [
+        ("device", "default", False),
+        ("device-all", "default", True),
+        ("device-all", "highest", False),
+    ],
+)
+def test_only_device_all_rounds_outside_kernels_too(start_run, option, asked, rounds):
+    start_run(precision=option)
+    a, b = NORMAL.astype(jnp.bfloat16 if rounds else np.float32).astype(np.float64)
+    np.testing.assert_allclose(jnp.dot(*NORMAL, precision=asked), a @ b, atol=1e-4)
+
+
 def test_results_do_not_depend_on_the_number_of_threads():
     def on(threads):
         with pallas_sim.simulate(threads=threads):

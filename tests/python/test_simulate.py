@@ -139,7 +139,7 @@ def test_rules_come_from_the_nearest_pyproject(tmp_path, monkeypatch):
         ({"chip": "v9"}, "v9.*v6e"),
         ({"devices": 0}, "devices must be"),
         ({"seed": -1}, "seed must be"),
-        ({"precision": "high"}, "host or device"),
+        ({"precision": "high"}, "host, device or"),
         ({"allow": [{"kind": "raec"}]}, "the kinds are race"),
         ({"allow": [{"kind": "not-simulated"}]}, "cannot be allowed"),
         ({"allow": [{"lines": 3}]}, "unknown key 'lines'"),

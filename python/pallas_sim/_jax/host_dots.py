@@ -13,6 +13,8 @@ from typing import Any
 from jax._src.lib.mlir import ir
 from jax._src.lib.mlir.dialects import hlo
 
+from pallas_sim._jax.target import current
+
 _BF16_EXPONENT_BITS = 8
 _BF16_MANTISSA_BITS = 7
 # As in programs/simd/gemm.cc.
@@ -22,16 +24,23 @@ _MOST_PARTIAL_SUMS = 1 << 24
 
 
 def needs_rounding(op: Any) -> bool:
-    return op.name == "stablehlo.dot_general" and any(map(_is_computed_bf16, op.operands))
+    return op.name == "stablehlo.dot_general" and any(_is_rounded(v, op) for v in op.operands)
 
 
 def round_operands(op: Any) -> None:
     with op.context, op.location, ir.InsertionPoint(op):
         for index, operand in enumerate(op.operands):
-            if _is_computed_bf16(operand):
+            if _is_rounded(operand, op):
                 op.operands[index] = hlo.reduce_precision(
                     operand, _BF16_EXPONENT_BITS, _BF16_MANTISSA_BITS
                 )
+
+
+def _is_rounded(operand: Any, op: Any) -> bool:
+    if not (current().rounds_f32 and isinstance(operand.type.element_type, ir.F32Type)):
+        return _is_computed_bf16(operand)
+    asked = str(op.attributes["precision_config"]) if "precision_config" in op.attributes else ""
+    return "HIGH" not in asked and "algorithm" not in op.attributes
 
 
 def _is_computed_bf16(value: Any) -> bool:

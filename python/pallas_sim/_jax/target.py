@@ -4,11 +4,13 @@ from pallas_sim import _engine
 
 
 class Target:
-    def __init__(self, session: _engine.Session, *, custom_chip: bool) -> None:
+    def __init__(self, session: _engine.Session, *, custom_chip: bool, rounds_f32: bool) -> None:
         self.session = session
         self.chip = session.chip()
         # The chip comes from the user's file, whose figures then replace those that JAX knows.
         self.custom_chip = custom_chip
+        # The f32 matmuls outside kernels round their operands to bf16, as on the chip.
+        self.rounds_f32 = rounds_f32
         # For each device: its chip's coordinates, and its number on the chip.
         self.places = session.places()
         # The executables with kernels, by `id`, each with its calls in the session.
