@@ -64,14 +64,23 @@ double LanePadding(const Access& access) {
          static_cast<double>(columns);
 }
 
+const Access& FarEnd(const Transfer& transfer) {
+  return IsOffChip(transfer.write) ? transfer.write : transfer.read;
+}
+
+// The length of its contiguous runs, as the chip lays the array out.
+int64_t RunBytes(const Transfer& transfer) {
+  const int64_t run = transfer.run_bytes > 0 ? transfer.run_bytes : transfer.bytes;
+  const bool strided = transfer.rows == 0 && run < transfer.bytes;
+  return std::max<int64_t>(1, strided ? run * RowsPerRun(FarEnd(transfer), run) : run);
+}
+
 // What the transfer moves: its padding too, or each of its runs rounded up to whole granules.
 double MovedBytes(const Transfer& transfer, int64_t granule) {
   const auto bytes = static_cast<double>(transfer.bytes);
-  const Access& far_end = IsOffChip(transfer.write) ? transfer.write : transfer.read;
-  const double padding = transfer.issuer.kind == CoreKind::kTensorCore ? LanePadding(far_end) : 1;
-  int64_t run = transfer.run_bytes > 0 ? transfer.run_bytes : transfer.bytes;
-  if (run % granule == 0) return bytes * padding;
-  if (transfer.rows == 0 && run < transfer.bytes) run *= RowsPerRun(far_end, run);
+  const double padding =
+      transfer.issuer.kind == CoreKind::kTensorCore ? LanePadding(FarEnd(transfer)) : 1;
+  const int64_t run = RunBytes(transfer);
   return bytes *
          std::max(padding, static_cast<double>(RoundUp(run, granule)) / static_cast<double>(run));
 }
@@ -110,8 +119,10 @@ struct Fabric::State {
                              bytes / dma.on_chip_bytes_per_cycle));
     }
     const Cycles latency = reads_hbm ? dma.read_latency : dma.write_latency;
-    return TimesOf(ThroughHbm(device, static_cast<double>(start + latency),
-                              reads_hbm && writes_hbm ? 2 * bytes : bytes));
+    const auto runs = static_cast<double>(CeilDiv(transfer.bytes, RunBytes(transfer)));
+    const double one_way = bytes / hbm_bytes_per_cycle + runs * dma.run_cycles;
+    return TimesOf(Through(devices[device].hbm, static_cast<double>(start + latency),
+                           reads_hbm && writes_hbm ? 2 * one_way : one_way));
   }
 
   TransferTimes BookStream(const Transfer& transfer, Cycles start) {

@@ -41,6 +41,8 @@ struct Chip {
     Cycles cross_lane_latency = 0;
     Cycles vector_to_scalar_latency = 0;
     Cycles smem_latency = 0;
+    // The share of the ALUs', loads' and stores' slots that the compiler fills at best.
+    double slot_efficiency = 0;
     // A block takes the p-norm of its units' times, with this p: 1 is no overlap at all.
     double overlap_exponent = 0;
     // The share of an op's time that passes before the ops that use its result can keep pace.
@@ -55,6 +57,8 @@ struct Chip {
     double int8_ops_per_second = 0;
     double fp8_ops_per_second = 0;
     double int4_ops_per_second = 0;
+    // The share of those that an MXU sustains while rows stream through it.
+    double efficiency = 0;
     // Partial sums stay in the MXU, so the vector ALUs need not add them.
     bool accumulates = false;
     Cycles latency = 0;
@@ -93,6 +97,8 @@ struct Chip {
     Cycles on_chip_latency = 0;
     // The share of `hbm_bytes_per_second` that transfers sustain.
     double hbm_efficiency = 0;
+    // What HBM loses for each contiguous run of a transfer.
+    double run_cycles = 0;
     double on_chip_bytes_per_cycle = 0;
     // Each contiguous run counts as a whole number of these.
     int64_t granule_bytes = 0;

@@ -9,6 +9,7 @@
 #include <numeric>
 
 #include "programs/cost/demand.h"
+#include "programs/cost/repeats.h"
 
 namespace pallas_sim {
 namespace {
@@ -27,6 +28,10 @@ UnitTimes UnitsOf(const Chip& chip, CoreKind core) {
                 units.scalar_slots, std::max(1, chip.sparse_core.vector_alus), 1, 1, 1, 1, 1};
   UnitTimes result;
   std::ranges::copy(counts, result.begin());
+  if (core != CoreKind::kTensorCore) return result;
+  for (const Unit unit : {Unit::kVector, Unit::kLoad, Unit::kStore}) {
+    result[static_cast<size_t>(unit)] *= units.slot_efficiency;
+  }
   return result;
 }
 
@@ -48,8 +53,13 @@ class Schedule {
 
   void Add(const ir::Op& op) {
     layouts_.Define(op);
-    Demand demand = cost::DemandOf(op, {chip_, core_, layouts_});
-    AddSpills(op, demand);
+    Demand demand;
+    if (repeats_.Add(op)) {
+      demand[Unit::kLoad] = SpilledRegisters(op.Result(), true);
+    } else {
+      demand = cost::DemandOf(op, {chip_, core_, layouts_});
+      AddSpills(op, demand);
+    }
 
     Placed placed = {.site = op.site};
     for (size_t unit = 0; unit < kUnitCount; ++unit) {
@@ -161,6 +171,7 @@ class Schedule {
   CoreKind core_;
   UnitTimes units_;
   cost::Layouts layouts_;
+  cost::Repeats repeats_;
   std::vector<Placed> ops_;
   // Indices into `ops_`.
   std::vector<size_t> inputs_;

@@ -84,7 +84,8 @@ Demand MatmulDemand(const ir::Op& op, const Context& context) {
   // With fewer tiles than MXUs, several MXUs load the same tile and share out the rows.
   const double copies = std::max(1.0, std::floor(chip.tensor_core.mxus / tiles));
   const int64_t rows = RoundUp(product.m, chip.tensor_core.sublanes);
-  const double streaming = static_cast<double>(rows * side * side) / rate / copies;
+  const double streaming =
+      static_cast<double>(rows * side * side) / (rate * chip.matrix.efficiency) / copies;
   // Rows of a tile that lie beyond the operand are not loaded.
   const double loading = WeightLoadCycles(rhs.element, chip) * static_cast<double>(product.k) /
                          static_cast<double>(k_tiles * side);
@@ -119,9 +120,9 @@ Demand MxuStepDemand(const ir::Op& op, const Context& context) {
     demand[Unit::kMatrix] = chip.matrix.tile_switch_cycles;
     demand.latency = WeightLoadCycles(type.element, chip);
   } else {
-    demand[Unit::kMatrix] = static_cast<double>(type.elements() * chip.tensor_core.mxu_side) /
-                            PeakRate(type.element, type.element, chip);
-    demand.useful_matrix_slots = demand[Unit::kMatrix];
+    demand.useful_matrix_slots = static_cast<double>(type.elements() * chip.tensor_core.mxu_side) /
+                                 PeakRate(type.element, type.element, chip);
+    demand[Unit::kMatrix] = demand.useful_matrix_slots / chip.matrix.efficiency;
   }
   return demand;
 }
