@@ -80,9 +80,24 @@ bool Allows(const AllowRule& rule, const Finding& finding) {
                              [&](const Label& label) { return MatchesPlace(rule, *label.site); });
 }
 
+// A warning says nothing new beside an error of its kind that names all of its lines.
+bool IsOutdone(const Fold& warning, const Folds& folds) {
+  if (warning.first.severity != Severity::kWarning || warning.allowed) return false;
+  return std::ranges::any_of(folds, [&](const auto& entry) {
+    const Finding& error = entry.second.first;
+    const auto is_named = [&](const Label& label) {
+      return std::ranges::count(error.labels, label.site, &Label::site) > 0;
+    };
+    return error.severity == Severity::kError && error.kind == warning.first.kind &&
+           !entry.second.allowed && std::ranges::all_of(warning.first.labels, is_named);
+  });
+}
+
 std::vector<const Fold*> InOrder(const Folds& folds) {
   std::vector<const Fold*> sorted;
-  for (const auto& [key, fold] : folds) sorted.push_back(&fold);
+  for (const auto& [key, fold] : folds) {
+    if (!IsOutdone(fold, folds)) sorted.push_back(&fold);
+  }
   std::ranges::sort(sorted, {}, [](const Fold* fold) {
     return std::tuple(fold->first.time, fold->first.device, fold->sequence);
   });

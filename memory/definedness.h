@@ -27,4 +27,15 @@ class Definedness {
   const Site* tainted_at = nullptr;
 };
 
+// After a pipeline's write-back at `copy`: if that moved undefined data, the line to show is the
+// store that put it in the block. Returns whether it did.
+inline bool KeepLineOfStore(const Buffer& block, Buffer& array, const Site* copy) {
+  if (array.undefined == nullptr || array.undefined->tainted_at != copy ||
+      block.undefined == nullptr || block.undefined->tainted.empty()) {
+    return false;
+  }
+  array.undefined->tainted_at = block.undefined->tainted_at;
+  return true;
+}
+
 }  // namespace pallas_sim

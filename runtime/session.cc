@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstdio>
 #include <mutex>
+#include <numeric>
 #include <optional>
 
 #include "checks/checks.h"
@@ -182,6 +183,18 @@ void Session::SetPolicy(const FindingPolicy& policy) {
   if (state_->capture != nullptr) state_->capture->SetPolicy(policy);
   const std::lock_guard lock(state_->machine_mutex);
   state_->log.SetPolicy(policy);
+}
+
+absl::Status Session::EndProgram(bool failed) {
+  const std::lock_guard lock(state_->machine_mutex);
+  if (failed) {
+    std::vector<int> devices(state_->topology.device_count());
+    std::iota(devices.begin(), devices.end(), 0);
+    state_->machine.Reset(devices);
+  }
+  state_->machine.AbandonBarriers();
+  const std::string errors = state_->log.TakeNewErrors();
+  return errors.empty() ? absl::OkStatus() : absl::InternalError(errors);
 }
 
 void Session::Interrupt() { state_->machine.interrupted = true; }

@@ -90,6 +90,9 @@ class Session {
   // The devices have met since their last launches: a program has begun, or has run one of XLA's
   // collectives. None of them can then be a launch ahead.
   void NoteMeeting();
+  // A program of several devices has ended. Gives the text of the errors that only now show; after
+  // a failure there are none, and the next program starts clean.
+  absl::Status EndProgram(bool failed);
 
   // Applies to findings from now on.
   void SetPolicy(const FindingPolicy& policy);

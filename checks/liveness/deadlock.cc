@@ -66,10 +66,6 @@ std::string CoresText(const Stalls& group) {
   return all_of_them ? text : StrCat(group.size(), " of ", text);
 }
 
-std::string NameOf(const Semaphore& semaphore) {
-  return IsHidden(semaphore.kind) ? semaphore.Name() : Quoted(semaphore.Name());
-}
-
 std::string WaitText(const Stalls& group) {
   const Stall& first = *group[0];
   const bool alike = std::ranges::all_of(group, [&](const Stall* stall) {
@@ -77,7 +73,7 @@ std::string WaitText(const Stalls& group) {
            stall->semaphore->position == first.semaphore->position;
   });
   return StrCat(CoresText(group), ": ", alike ? "" : "the first ", "wants ",
-                AmountText(*first.semaphore, first.amount), " from ", NameOf(*first.semaphore),
+                AmountText(*first.semaphore, first.amount), " from ", NameInText(*first.semaphore),
                 ", which holds ", HeldBy(first));
 }
 
@@ -94,7 +90,7 @@ void AddFeeders(const Stall& stall, Finding& finding) {
       lines.emplace_back(site, nullptr);
     }
   }
-  const std::string name = NameOf(*stall.semaphore);
+  const std::string name = NameInText(*stall.semaphore);
   if (lines.empty() && !IsHidden(stall.semaphore->kind)) {
     finding.notes.push_back(StrCat("no line of the kernel signals ", name));
   }
@@ -187,7 +183,7 @@ bool AddKernels(const Stalls& stalls, Finding& finding) {
 std::string MessageOf(const std::vector<Stalls>& groups) {
   std::vector<std::string> names;
   for (const Stalls& group : groups) {
-    const std::string name = NameOf(*group[0]->semaphore);
+    const std::string name = NameInText(*group[0]->semaphore);
     if (names.size() < 3 && std::ranges::count(names, name) == 0) names.push_back(name);
   }
   return StrCat(groups.size() == 1 ? "a wait on " : "waits on ", absl::StrJoin(names, " and "),

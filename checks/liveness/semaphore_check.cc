@@ -1,5 +1,6 @@
 #include "checks/liveness/semaphore_check.h"
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
 #include "checks/liveness/deadlock.h"
 #include "checks/liveness/semaphore_uses.h"
@@ -18,7 +19,7 @@ int64_t LeftOn(const Semaphore& semaphore) { return semaphore.issued - semaphore
 Finding LeftoverFinding(const Semaphore& semaphore, const char* when, const Site* launch_site) {
   const auto& known = semaphore.notes.FindOrAdd<SemaphoreUses>();
   Finding finding{.kind = FindingKind::kSemaphoreNotDrained, .device = semaphore.owner.device};
-  finding.message = StrCat(Quoted(semaphore.Name()), " still holds ",
+  finding.message = StrCat(NameInText(semaphore), " still holds ",
                            AmountText(semaphore, LeftOn(semaphore)), " when ", when);
   bool fed_by_transfers = false;
   for (const bool waits : {false, true}) {
@@ -47,6 +48,10 @@ class SemaphoreCheck : public Observer {
  public:
   explicit SemaphoreCheck(const Events& events) : events_(events) {}
 
+  void OnLaunchBegin(const Core& launcher, const Launch& launch) override {
+    launches_[launcher.id.device] = std::make_shared<const Launch>(launch);
+  }
+
   void OnSignal(const Core& core, const Signal& signal) override {
     Feed(core, *signal.semaphore, Way::kSignal, signal.arrival.site, signal.arrival.amount);
   }
@@ -73,9 +78,13 @@ class SemaphoreCheck : public Observer {
 
   void OnAbandonSemaphore(const Semaphore& semaphore) override {
     Finding finding = LeftoverFinding(semaphore, "the program ends", nullptr);
-    finding.severity = Severity::kWarning;
     finding.notes.emplace_back(
         "it outlives its kernel, so the next one to use it finds that count");
+    if (const auto& launch = semaphore.notes.FindOrAdd<SemaphoreUses>().last_fed_in) {
+      finding.kernel = launch->name;
+      finding.time = launch->begin;
+      if (!launch->checks_semaphores) finding.severity = Severity::kWarning;
+    }
     events_.Report(finding);
   }
 
@@ -85,10 +94,11 @@ class SemaphoreCheck : public Observer {
 
  private:
   void Feed(const Core& core, const Semaphore& semaphore, Way way, const Site* site,
-            int64_t amount) const {
+            int64_t amount) {
     if (IsHidden(semaphore.kind)) return;
     auto& known = semaphore.notes.FindOrAdd<SemaphoreUses>();
     known.Add(core, way, site, amount);
+    known.last_fed_in = launches_[core.id.device];
     if (known.must_stay_zero) CheckZero(core, semaphore, known);
   }
 
@@ -100,6 +110,8 @@ class SemaphoreCheck : public Observer {
   }
 
   const Events& events_;
+  // By device: a copy of its latest launch, for the semaphores that outlive that.
+  absl::flat_hash_map<int, std::shared_ptr<const Launch>> launches_;
 };
 
 }  // namespace

@@ -18,6 +18,10 @@ void SemaphoreUses::Add(const Core& core, Way way, const Site* site, int64_t amo
   }
 }
 
+std::string NameInText(const Semaphore& semaphore) {
+  return semaphore.kind >= SemaphoreKind::kBarrier ? semaphore.Name() : Quoted(semaphore.Name());
+}
+
 std::string AmountText(const Semaphore& semaphore, int64_t amount) {
   const bool counts_bytes = semaphore.kind == SemaphoreKind::kDma ||
                             semaphore.kind == SemaphoreKind::kPipeline ||

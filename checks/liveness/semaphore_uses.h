@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <string>
 
 #include "absl/container/inlined_vector.h"
@@ -27,10 +28,14 @@ struct SemaphoreUses : Note {
   absl::InlinedVector<Use, 2> uses;
   // The first few dozen cores to feed it.
   absl::InlinedVector<const Core*, 2> feeders;
+  std::shared_ptr<const Launch> last_fed_in;
   // Once it is freed: its kernel, and whether that checks its semaphores.
   const Site* freed_by = nullptr;
   bool must_stay_zero = false;
 };
+
+// The author's variable between backquotes, or what a nameless semaphore stands for.
+std::string NameInText(const Semaphore& semaphore);
 
 // "4096 bytes" or "3", as the semaphore counts.
 std::string AmountText(const Semaphore& semaphore, int64_t amount);

@@ -26,6 +26,7 @@ struct Ledger : Shareable<Ledger> {
   explicit Ledger(const Semaphore& semaphore)
       : kind(semaphore.kind),
         id(semaphore.id),
+        owner(semaphore.owner),
         array(semaphore.array),
         position(semaphore.position) {}
 
@@ -45,6 +46,7 @@ struct Ledger : Shareable<Ledger> {
   // The core that waited last, or the owner before anyone has.
   int waiter = -1;
   uint64_t id;
+  CoreId owner;
   std::shared_ptr<const Semaphore::Array> array;
   int64_t position;
 

@@ -65,6 +65,44 @@ void ExplainStream(const Record& transfer, Finding& finding) {
   }
 }
 
+// The transfer is another core's to await, and that core has not done so yet.
+void ExplainOtherWaiter(const Record& transfer, Finding& finding) {
+  const Ledger& ledger = *transfer.batches[0]->ledger;
+  const std::string waiter = ToString(ledger.owner);
+  if (ledger.kind == SemaphoreKind::kStream && transfer.by.kind != AccessKind::kRead &&
+      transfer.by.transfer != TransferKind::kPull) {
+    const bool is_push = transfer.by.transfer == TransferKind::kPush;
+    finding.notes.push_back(StrCat(
+        is_push ? "a push has arrived only after `wait_write()` or `wait()`, not `wait_read()`"
+                : "a scatter has arrived only after `subcore_barrier()`, or after "
+                  "`wait_write()` on a later push",
+        ";\nnothing puts such a fence of ", waiter, " first"));
+    finding.help = "fence it, and then signal or meet at a barrier; or give each core its own part";
+    return;
+  }
+  finding.notes.push_back(StrCat("only ", waiter, " can wait for the ",
+                                 NounOf(*transfer.by.transfer),
+                                 ", and nothing puts such a wait first"));
+  finding.help = "have that core wait and then signal, and wait for its signal before going on";
+}
+
+// The kernel's author writes none of a pipeline's waits.
+void ExplainPipeline(const Conflict& conflict, Finding& finding) {
+  const bool earlier = conflict.earlier.transfer == TransferKind::kPipeline;
+  const bool later = conflict.later.transfer == TransferKind::kPipeline;
+  if (!earlier && !later) return;
+  if (earlier && later && conflict.earlier.core != conflict.later.core) {
+    finding.notes = {
+        "the two TensorCores share a `parallel` dimension, and do not wait for each other"};
+    finding.help = "declare the dimensions that the block's index does not depend on `arbitrary`";
+  } else {
+    finding.notes.emplace_back(
+        "the pipeline fetches a block a step early, and writes it back while the next step runs");
+    finding.help = earlier ? "keep other accesses off the blocks of the steps before and after"
+                           : "finish with a block within its own grid step";
+  }
+}
+
 void ExplainShortWait(const Record& transfer, const Batch& batch, Finding& finding) {
   const Ledger& ledger = *batch.ledger;
   const Ledger::LastWait& wait = ledger.last_wait;
@@ -109,7 +147,8 @@ Finding RaceFindings::BareRace(const Conflict& conflict, const Box* earlier_box)
   return finding;
 }
 
-void RaceFindings::ExplainUnfinished(const Record& transfer, Finding& finding) const {
+void RaceFindings::ExplainUnfinished(const Record& transfer, const CoreId& core,
+                                     Finding& finding) const {
   const Batch& batch = *transfer.batches[0];
   const Ledger& ledger = *batch.ledger;
   const Ledger::LastWait& wait = ledger.last_wait;
@@ -121,6 +160,8 @@ void RaceFindings::ExplainUnfinished(const Record& transfer, Finding& finding) c
     finding.notes.push_back(
         StrCat("no chain of signals and waits puts that wait for the ", noun, " first"));
     finding.help = "signal after that wait, and wait for the signal before going on";
+  } else if (ledger.owner != core) {
+    ExplainOtherWaiter(transfer, finding);
   } else if (ledger.kind == SemaphoreKind::kStream) {
     ExplainStream(transfer, finding);
   } else if (wait.spare > 0 && wait.site != nullptr &&
@@ -128,7 +169,7 @@ void RaceFindings::ExplainUnfinished(const Record& transfer, Finding& finding) c
     finding.labels.push_back({wait.site, cores_[wait.stamp.core],
                               StrCat("this wait does not prove that the ", noun, " has finished")});
     ExplainShortWait(transfer, batch, finding);
-  } else {
+  } else if (ledger.kind != SemaphoreKind::kPipeline) {
     finding.notes.push_back(
         StrCat("nothing has waited on ", Quoted(ledger.Name()), " since the ", noun, " started"));
     finding.help = "wait for the copy first";
@@ -138,16 +179,12 @@ void RaceFindings::ExplainUnfinished(const Record& transfer, Finding& finding) c
 Finding RaceFindings::Race(const Conflict& conflict, const Record& earlier, Bytes bytes) const {
   Finding finding = BareRace(conflict, &earlier.box);
   if (earlier.by.transfer) {
-    ExplainUnfinished(earlier, finding);
+    ExplainUnfinished(earlier, cores_[conflict.later.core], finding);
   } else {
     finding.notes.emplace_back("no chain of signals and waits puts one of them before the other");
     finding.help = "signal after the first access, and wait for the signal before the second";
   }
-  if (earlier.by.transfer && earlier.by.core != conflict.later.core &&
-      !earlier.batches[0]->drained() && !IsHidden(earlier.batches[0]->ledger->kind) &&
-      finding.labels.size() == 2) {
-    StrAppend(&finding.help, "; if another core waits for it, that core must signal afterwards");
-  }
+  ExplainPipeline(conflict, finding);
   if (bytes == Bytes::kDiffer) return finding;
   finding.severity = Severity::kWarning;
   finding.notes.emplace_back(
@@ -213,7 +250,7 @@ Finding RaceFindings::InFlight(const Subject& buffer, const Record& transfer, co
       {end, buffer.owner,
        of_scope ? "its memory is reused after this scope"
                 : StrCat("device ", buffer.owner.device, " can leave this kernel first")}};
-  ExplainUnfinished(transfer, finding);
+  ExplainUnfinished(transfer, transfer.batches[0]->ledger->owner, finding);
   if (finding.labels.size() == 2) {
     finding.help = transfer.by.transfer != TransferKind::kRemote
                        ? "wait for the copy before the end"

@@ -28,8 +28,8 @@ class RaceFindings {
  private:
   Label LabelOf(const Subject& subject, const Toucher& toucher, const Box* box) const;
   Finding BareRace(const Conflict& conflict, const Box* earlier_box) const;
-  // Says which wait is missing, or why the one that is there proves nothing.
-  void ExplainUnfinished(const Record& transfer, Finding& finding) const;
+  // Says which wait is missing, or why the one that is there proves nothing to `core`.
+  void ExplainUnfinished(const Record& transfer, const CoreId& core, Finding& finding) const;
 
   const std::vector<CoreId>& cores_;
 };

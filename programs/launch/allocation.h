@@ -1,6 +1,8 @@
 #pragma once
 
 #include <memory>
+#include <set>
+#include <utility>
 #include <vector>
 
 #include "memory/view.h"
@@ -26,6 +28,9 @@ struct Allocation : Buffer {
   // For a window's block: why the parts that the pipeline left unwritten are so.
   UndefinedSource::Cause unwritten_cause = UndefinedSource::Cause::kNeverWritten;
   const Site* index_map = nullptr;
+  // For the blocks of an `emit_pipeline`: the offsets and sizes that they have been written back
+  // to.
+  std::set<std::pair<int64_t, int64_t>> written_back;
 };
 
 }  // namespace pallas_sim

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "memory/definedness.h"
+#include "sim/random.h"
 
 namespace pallas_sim {
 namespace {
@@ -13,6 +14,16 @@ constexpr uint32_t kHandleTag = 0x5E000000;
 constexpr uint32_t kHandleCount = 0x01000000;
 
 bool IsUnfinished(const Semaphore& semaphore) { return semaphore.issued != semaphore.consumed; }
+
+// A hash of a few hundred bytes from all over an array, which may be huge.
+uint64_t SampleOf(const void* data, int64_t bytes) {
+  constexpr int kSamples = 256;
+  uint64_t hash = 0;
+  for (int i = 0; i < kSamples && bytes > 0; ++i) {
+    hash = Mix(hash, static_cast<const uint8_t*>(data)[Mix(i) % bytes]);
+  }
+  return hash;
+}
 
 }  // namespace
 
@@ -37,18 +48,20 @@ void Carried::Keep(uint32_t handle, const CoreId& owner, Semaphores semaphores) 
 
 std::shared_ptr<Allocation> Carried::TakeBuffer(const HostArray& array) {
   auto node = buffers_.extract(array.data);
-  if (node.empty() || node.mapped()->shape != array.shape ||
-      BitsOf(node.mapped()->type) != BitsOf(array.type)) {
-    return nullptr;
-  }
-  return std::move(node.mapped());
+  if (node.empty()) return nullptr;
+  auto& [buffer, sample] = node.mapped();
+  const bool is_same = buffer->shape == array.shape && BitsOf(buffer->type) == BitsOf(array.type) &&
+                       sample == SampleOf(array.data, array.bytes());
+  return is_same ? std::move(buffer) : nullptr;
 }
 
 void Carried::KeepBuffer(std::shared_ptr<Allocation> buffer, const void* address) {
   buffer->data = nullptr;
   buffer->storage = {};
   buffer->undefined.reset();
-  if (address != nullptr) buffers_[address] = std::move(buffer);
+  if (address == nullptr) return;
+  const uint64_t sample = SampleOf(address, buffer->bytes());
+  buffers_[address] = {std::move(buffer), sample};
 }
 
 void Carried::Prune() {

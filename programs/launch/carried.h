@@ -14,8 +14,8 @@ namespace pallas_sim {
 // results, and the buffers that a transfer on them may still be using.
 //
 // XLA holds such a semaphore as an s32 array, in which the launch leaves a handle. A buffer is
-// known again by its address and shape. It keeps its history, but never its bytes, which XLA may
-// move.
+// known again by its address, its shape and a sample of its bytes. It keeps its history, but never
+// its bytes: XLA may move them, and put another array in their place.
 class Carried {
  public:
   // The handle in `array`, or 0.
@@ -36,8 +36,13 @@ class Carried {
   void Clear();
 
  private:
+  struct KeptBuffer {
+    std::shared_ptr<Allocation> buffer;
+    uint64_t sample = 0;
+  };
+
   std::map<std::pair<uint32_t, CoreId>, Semaphores> semaphores_;
-  std::map<const void*, std::shared_ptr<Allocation>> buffers_;
+  std::map<const void*, KeptBuffer> buffers_;
   uint32_t handles_ = 0;
 };
 

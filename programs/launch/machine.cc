@@ -87,19 +87,28 @@ void Machine::Reset(std::span<const int> devices) {
   }
 }
 
+void Machine::AbandonBarriers() {
+  std::vector<int> unclean;
+  for (int device = 0; device < std::ssize(devices_); ++device) {
+    for (const auto& [key, semaphores] : devices_[device].fixtures) {
+      const Semaphore& semaphore = semaphores->front();
+      if (semaphore.kind != SemaphoreKind::kBarrier || semaphore.issued == semaphore.consumed) {
+        continue;
+      }
+      events.Emit(&Observer::OnAbandonSemaphore, semaphore);
+      if (unclean.empty() || unclean.back() != device) unclean.push_back(device);
+    }
+  }
+  if (!unclean.empty()) Reset(unclean);
+}
+
 void Machine::AbandonSemaphores() {
   for (const Device& device : devices_) {
-    std::vector<const Semaphore*> unfinished = device.carried.Unfinished();
-    for (const auto& [key, semaphores] : device.fixtures) {
-      const Semaphore& semaphore = semaphores->front();
-      if (semaphore.kind == SemaphoreKind::kBarrier && semaphore.issued != semaphore.consumed) {
-        unfinished.push_back(&semaphore);
-      }
-    }
-    for (const Semaphore* semaphore : unfinished) {
+    for (const Semaphore* semaphore : device.carried.Unfinished()) {
       events.Emit(&Observer::OnAbandonSemaphore, *semaphore);
     }
   }
+  AbandonBarriers();
 }
 
 }  // namespace pallas_sim

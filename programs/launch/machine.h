@@ -58,7 +58,10 @@ class Machine {
 
   // After a failed launch, so that the next one starts clean.
   void Reset(std::span<const int> devices);
-  // At the end of the run: reports the lasting semaphores that are not back at zero.
+  // Between programs: reports the barrier semaphores that are not back at zero, and resets their
+  // devices.
+  void AbandonBarriers();
+  // At the end of the run: that, and the same for carried semaphores.
   void AbandonSemaphores();
 
   const Chip& chip;

@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "memory/definedness.h"
 #include "programs/launch/device_launch.h"
 #include "programs/launch/memory_port.h"
 
@@ -169,6 +170,7 @@ void WindowPipeline::EndStep() {
     // Blocks of elements can overlap, and the later one has to land last.
     if (window_.by_element && copies_ == 2) Await(1 - copy_);
     if (source.elements() > 0) Copy(source, target, copy_);
+    KeepLineOfStore(*source.buffer, array_, site_);
     written_back_.insert(index_);
   }
   if (!is_new_) return;

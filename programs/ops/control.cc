@@ -122,6 +122,7 @@ void LeaveScope(Frame& frame, int index) {
   const Processor& processor = frame.processor();
   Allocation& buffer = processor.Instance(index);
   processor.machine().events.Emit(&Observer::OnLeaveScope, processor.core(), buffer);
+  buffer.written_back.clear();
   // What another core writes there may be meant for the next time round.
   if (!processor.launch().program().allocations[index].reached_by_others &&
       processor.machine().options.track_undefined) {

@@ -10,6 +10,7 @@
 #include "programs/launch/device_launch.h"
 #include "programs/launch/memory_port.h"
 #include "programs/ops/families.h"
+#include "programs/ops/inner_pipeline.h"
 #include "programs/ops/operands.h"
 
 namespace pallas_sim {
@@ -83,6 +84,10 @@ void EnqueueDma(const ir::Op& op, OpBuilder& builder) {
     if (end->sharing == Sharing::kCore && end->owner != builder.core_kind())
       end->reached_by_others = true;
   }
+  const ir::Value* semaphore = op.Optional(on_read ? 1 : 3);
+  const bool writes_block_back =
+      semaphore != nullptr && RecognizePipelineCopy(AllocationOf(source, op, builder), written,
+                                                    AllocationOf(*semaphore, op, builder));
   builder.Emit([=, from = builder.ViewOf(source), to = builder.ViewOf(target),
                 site = op.site](Frame& frame) {
     Processor& processor = frame.processor();
@@ -111,6 +116,7 @@ void EnqueueDma(const ir::Op& op, OpBuilder& builder) {
     processor.CatchUp(site);
     if (strays) return StartEmptyTransfer(processor, transfer, read, frame.view(to));
     StartTransfer(processor, transfer, read, frame.view(to));
+    if (writes_block_back) NoteWriteBack(processor, read, frame.view(to), site);
   });
 }
 

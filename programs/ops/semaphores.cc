@@ -59,7 +59,8 @@ void SubcoreBarrier(const ir::Op& op, OpBuilder& builder) {
 }
 
 // Adds to a word in another subcore's SMEM, and returns what it was. The adds on one subcore take a
-// lock in turn, which orders them as they came in this schedule.
+// lock in turn, which orders them as they came in this schedule. The word is checked before that,
+// since a plain access to it gains nothing from the lock.
 void FetchAndAdd(const ir::Op& op, OpBuilder& builder) {
   const ir::Value& ref = op.Operand(0);
   op.Require(builder.core_kind() == CoreKind::kVectorSubcore &&
@@ -86,9 +87,13 @@ void FetchAndAdd(const ir::Op& op, OpBuilder& builder) {
 
     Semaphore& lock = processor.machine().FixtureOf(peer, Fixture::kAtomic, site)->front();
     processor.CatchUp(site);
-    if (lock.issued > 0) processor.Wait(lock, 1, site);
     const Footprint place(word);
-    const Origin origin = BeginLoad(processor, place, site);
+    if (word.buffer->watched) {
+      processor.machine().events.EmitAccess(processor.core(),
+                                            place.AsAccess(AccessKind::kAdd, site));
+    }
+    if (lock.issued > 0) processor.Wait(lock, 1, site);
+    const Origin origin = OriginOfContents(processor, place, site);
     place.Read(frame.Allocate(result));
     frame.SetScalar(result, frame[result].bits, origin);
     const Register& addend = frame[scalars[scalars.size() - 2]];

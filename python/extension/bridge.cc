@@ -61,9 +61,14 @@ absl::Status Bridge::Finish() {
 }
 
 std::string Bridge::TakeHeldError() {
-  const std::lock_guard lock(mutex_);
-  launches_since_held_ = 0;
-  return std::string(std::exchange(held_, absl::OkStatus()).message());
+  absl::Status status;
+  {
+    const std::lock_guard lock(mutex_);
+    launches_since_held_ = 0;
+    status = std::exchange(held_, absl::OkStatus());
+  }
+  status.Update(session_->EndProgram(/*failed=*/!status.ok()));
+  return std::string(status.message());
 }
 
 }  // namespace pallas_sim

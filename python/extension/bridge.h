@@ -30,7 +30,7 @@ class Bridge {
   // If XLA stopped one device, the others would wait for it in their next collective until XLA
   // aborts the process. So the error is held, and raised when the program has ended.
   absl::Status Hold(absl::Status status);
-  // The text of the first error held since the last call, or empty.
+  // Ends a program. Returns the text of its first error, or nothing.
   std::string TakeHeldError();
   // Ends the run. Nobody takes held errors after that, so none is held.
   absl::Status Finish();

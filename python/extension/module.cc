@@ -220,7 +220,7 @@ void BindSession(nb::module_& module) {
             LaunchLog::Replay(self.session(), std::move(entries));
           },
           WithoutGil())
-      .def("take_held_error", &Bridge::TakeHeldError)
+      .def("take_held_error", &Bridge::TakeHeldError, WithoutGil())
       .def("progress", &Progress)
       .def("findings_json", &FindingsJson, WithoutGil())
       .def("kernels_json", &KernelsJson, WithoutGil())

@@ -97,6 +97,10 @@ def _variable_holding(value: Any) -> str | None:
 
 def _name_arguments(original: Callable[..., Any], jaxpr: Any, *args: Any, **kwargs: Any) -> Any:
     function = original(jaxpr, *args, **kwargs)
+    # An index map that only returns its arguments has no other op to take its line from.
+    file, line = jaxpr.debug_info.func_filename, jaxpr.debug_info.func_lineno
+    if not jaxpr.eqns and file and line and source_info_util.is_user_filename(file):
+        list(function.entry_block.operations)[-1].location = ir.Location.file(file, line, 0)
     names = _argument_names(jaxpr)
     for argument, name in zip(reversed(list(function.arguments)), reversed(names), strict=False):
         if name:

@@ -1,0 +1,61 @@
+#include "programs/ops/inner_pipeline.h"
+
+#include "absl/strings/str_cat.h"
+#include "memory/definedness.h"
+
+namespace pallas_sim {
+namespace {
+
+using Cause = UndefinedSource::Cause;
+
+// Undefined data in a block that has been written back before replaces what that visit computed.
+void BlameRevisit(const Processor& processor, const Buffer& blocks, Buffer& array,
+                  const Site* site) {
+  const Origins& origins = processor.machine().device(processor.core().id.device).origins;
+  const UndefinedSource& source = origins.SourceOf(array.undefined->origin);
+  if (source.cause != Cause::kNeverWritten || source.subject != blocks.name) return;
+  array.undefined->origin = processor.OriginOf(
+      {Cause::kStaleBlock, array.undefined->tainted_at, array.name, nullptr, site});
+}
+
+void Taint(const View& view, Origin origin, const Site* site) {
+  Buffer& buffer = *view.buffer;
+  if (buffer.undefined == nullptr) buffer.undefined = std::make_unique<Definedness>(buffer, false);
+  Definedness& undefined = *buffer.undefined;
+  ForEachRun(view, [&](Run run) {
+    undefined.tainted.Assign(CeilDiv(run.begin, undefined.granule), run.end / undefined.granule,
+                             true);
+  });
+  undefined.origin = origin;
+  undefined.tainted_at = site;
+}
+
+}  // namespace
+
+bool RecognizePipelineCopy(AllocationSpec& source, AllocationSpec& target,
+                           const AllocationSpec& semaphore) {
+  const bool writes_back = semaphore.name.ends_with(".sem_sends");
+  if (!writes_back && !semaphore.name.ends_with(".sem_recvs")) return false;
+  AllocationSpec& blocks = writes_back ? source : target;
+  if (blocks.name.starts_with("pipeline[")) {
+    blocks.name = absl::StrCat("blocks(", (writes_back ? target : source).name, ")");
+  }
+  return writes_back;
+}
+
+void NoteWriteBack(const Processor& processor, const View& block, const View& target,
+                   const Site* site) {
+  Allocation& blocks = Allocation::Of(block);
+  const Origin stale = processor.OriginOf({Cause::kNeverWritten, site, blocks.name});
+  if (stale == kDefined || blocks.data == nullptr || target.elements() == 0) return;
+  const bool revisited = !blocks.written_back.emplace(target.offset, target.bits()).second;
+  Buffer& array = *target.buffer;
+  if (KeepLineOfStore(blocks, array, site) && revisited) {
+    BlameRevisit(processor, blocks, array, site);
+  }
+  View left = block;
+  left.Clip();
+  Taint(left, stale, site);
+}
+
+}  // namespace pallas_sim

@@ -1,0 +1,77 @@
+"""What the pairs share."""
+
+import dataclasses
+import inspect
+import math
+from collections.abc import Callable
+
+import jax
+import numpy as np
+from jax.experimental import pallas as pl
+from jax.experimental.pallas import tpu as pltpu
+
+ANY = pl.BlockSpec(memory_space=pl.ANY)
+VMEM = pl.BlockSpec(memory_space=pltpu.VMEM)
+SMEM = pl.BlockSpec(memory_space=pltpu.SMEM)
+DMA = pltpu.SemaphoreType.DMA
+REGULAR = pltpu.SemaphoreType.REGULAR
+TILE = (8, 128)
+
+
+@dataclasses.dataclass
+class Pair:
+    function: Callable
+    kind: str
+    # What the finding's headline must contain, such as the variable's name.
+    words: str
+    severity: str
+    options: dict
+
+    @property
+    def marked_lines(self):
+        lines, first = inspect.getsourcelines(self.function)
+        return {n for n, line in enumerate(lines, first) if line.rstrip().endswith("# here")}
+
+
+PAIRS: dict[str, Pair] = {}
+
+
+def twin(kind, words, severity="error", **options):
+    """Registers a pair. `options` are those of `simulate()`."""
+
+    def register(function):
+        PAIRS[function.__name__] = Pair(function, kind, words, severity, options)
+        return function
+
+    return register
+
+
+def numbers(*shape, dtype=np.float32):
+    """All different, so that no two writes are harmless by chance."""
+    return np.arange(1, math.prod(shape) + 1).reshape(shape).astype(dtype)
+
+
+def array(*shape, dtype=np.float32):
+    return jax.ShapeDtypeStruct(shape, dtype)
+
+
+def vmem(*shape, dtype=np.float32):
+    return pltpu.VMEM(shape, dtype)
+
+
+def call(kernel, out, in_specs, scratch=(), out_specs=VMEM, grid=(), **params):
+    """`params` are the compiler's."""
+    return pl.pallas_call(
+        kernel,
+        out_shape=array(*out.shape, dtype=out.dtype),
+        grid=grid,
+        in_specs=in_specs,
+        out_specs=out_specs,
+        scratch_shapes=scratch,
+        compiler_params=pltpu.CompilerParams(**params),
+    )
+
+
+def rows(count=8):
+    """Block i is `count` rows."""
+    return pl.BlockSpec((count, 128), lambda i: (i, 0))
