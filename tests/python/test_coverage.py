@@ -35,7 +35,7 @@ def emitted_by_the_lowerings(dialect):
 
 
 def test_each_op_of_the_tpu_dialect_is_simulated_or_listed_with_a_reason():
-    ops = set(ops_of("jax.experimental.mosaic.dialects.tpu"))
+    ops = set(ops_of("jaxlib.mosaic.python.tpu"))
     assert "tpu.enqueue_dma" in ops
     assert ops - SIMULATED - ops_in_section("Ops that are not simulated") == set()
 

@@ -194,3 +194,13 @@ def test_random_bits_depend_on_each_word_of_the_seed_and_on_nothing_else():
     bits = np.stack([random_bits(1, 2), random_bits(2, 1), random_bits(1, 3)])
     assert np.unique(bits).size > 0.999 * bits.size
     assert np.abs((bits.reshape(-1, 1) >> np.arange(32) & 1).mean(axis=0) - 0.5).max() < 0.01
+
+
+def test_a_printed_float_looks_like_one(capfd):
+    def show(x):
+        if x.ndim == 0:
+            pl.debug_print("{} and {}", x, x / 8)
+        return x
+
+    on_scalars(show, np.float32([42]))
+    assert "42.0 and 5.25\n" in capfd.readouterr().err
