@@ -12,7 +12,7 @@ import numpy as np
 from jax.experimental import pallas as pl
 from jax.experimental.pallas import tpu as pltpu
 
-BLOCKS, ROWS, WIDTH = 8, 1024, 512
+BLOCKS, ROWS, WIDTH = 8, 512, 1024
 
 
 def single(x_hbm, w_ref, total, rows, sems):

@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.experimental import pallas as pl
 from jax.experimental.pallas import tpu as pltpu
+from jax.experimental.pallas import tpu_sc as plsc
 from sample_kernels import HBM, TILE, like, on_each_device
 
 STEPS = 3
@@ -89,3 +90,13 @@ def signals(count):
         out_ref[...] = jnp.zeros_like(out_ref)
 
     return pl.pallas_call(kernel, like(TILE), scratch_shapes=[pltpu.SemaphoreType.REGULAR])()
+
+
+def failing_subcore():
+    """A scalar subcore copies one row after another, and runs past the last."""
+
+    def kernel(x_hbm, out_hbm):
+        pl.loop(0, len(TILE) + 1)(lambda i: pltpu.sync_copy(x_hbm.at[i], out_hbm.at[0]))
+
+    mesh = plsc.ScalarSubcoreMesh(axis_name="core", num_cores=1)
+    return pl.kernel(kernel, mesh=mesh, out_type=like(TILE))(TILE)

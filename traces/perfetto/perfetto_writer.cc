@@ -21,9 +21,9 @@ constexpr size_t kBytesOfFrame = 96;
 constexpr size_t kBytesOfFigure = 24;
 
 // Each sequence interns these first. They begin with the Figure keys that are annotations.
-constexpr auto kNumberNames =
-    std::to_array<const char*>({"bytes", "cycles queued earlier", "cycles until data flows",
-                                "from device", "to device", "cycles"});
+constexpr auto kNumberNames = std::to_array<const char*>(
+    {"bytes", "cycles queued earlier", "cycles until data flows", "cycles until it has landed",
+     "from device", "to device", "cycles"});
 constexpr uint64_t kCyclesIid = kNumberNames.size();
 static_assert(Figure::kToDevice + 2 == kCyclesIid);
 

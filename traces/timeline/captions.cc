@@ -103,7 +103,11 @@ const Caption* Captions::OfWait(const Wait& wait, const Caption* sender) {
   if (wait.semaphore->kind == SemaphoreKind::kLaunch) {
     return Named(Category::kIdle, absl::StrCat("idle until ", name), wait.site);
   }
-  Caption caption = At(wait.site, Category::kWait, absl::StrCat("wait for ", name));
+  // The author has never seen a hidden semaphore, but knows the copy.
+  const bool by_copy =
+      IsHidden(wait.semaphore->kind) && sender != nullptr && sender->category == Category::kCopy;
+  Caption caption =
+      At(wait.site, Category::kWait, absl::StrCat("wait for ", by_copy ? sender->name : name));
   if (sender != nullptr) caption.details = {{"ended by", sender->phrase}};
   return Intern(std::move(caption));
 }
@@ -115,7 +119,7 @@ const Caption* Captions::OfReturn(const Wait& wait) {
 const Caption* Captions::OfDeadlock(const Stall& stall) {
   const Semaphore& semaphore = *stall.semaphore;
   Caption caption =
-      At(stall.site, Category::kDeadlock, absl::StrCat("wait for ever for ", NameOf(semaphore)));
+      At(stall.site, Category::kDeadlock, absl::StrCat("wait for ever on ", NameOf(semaphore)));
   caption.details = {{"wants", absl::StrCat(stall.amount)},
                      {"holds", absl::StrCat(semaphore.issued - semaphore.consumed)}};
   return Intern(std::move(caption));

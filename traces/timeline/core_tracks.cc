@@ -69,11 +69,14 @@ CoreTracks::Flows CoreTracks::AddCopy(const Transfer& transfer, const Caption& c
   const Cycles end = std::max({begin, times.read_at, times.written_at});
   const Cycles shown_from = std::max(begin, window.from);
 
-  absl::InlinedVector<Figure, 6> figures = {
+  absl::InlinedVector<Figure, 8> figures = {
       {Figure::kBytes, transfer.bytes},
       {Figure::kLatency, std::max<Cycles>(0, times.flows_at - shown_from)}};
   if (begin > transfer.started_at)
     figures.push_back({Figure::kQueued, begin - transfer.started_at});
+  if (const Cycles travel = std::min(end, window.to) - times.read_at; travel > 0) {
+    figures.push_back({Figure::kTravel, travel});
+  }
   if (transfer.receiver.device != core_.device) {
     figures.push_back({Figure::kToDevice, transfer.receiver.device});
   }

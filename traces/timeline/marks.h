@@ -62,8 +62,9 @@ struct Figure {
     kBytes,
     // Cycles that a copy was queued for before its slice begins, for want of a lane.
     kQueued,
-    // Cycles from the slice's begin until data flows.
+    // Cycles from the slice's begin until data flows, and from when all has left until it lands.
     kLatency,
+    kTravel,
     kFromDevice,
     kToDevice,
     // One for each dimension.

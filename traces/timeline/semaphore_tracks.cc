@@ -29,7 +29,8 @@ SemaphoreTracks::Account& SemaphoreTracks::AccountOf(const Semaphore& semaphore)
   if (pens.arrivals == nullptr) {
     pens.arrivals = add_track(TrackKind::kArrivals, "arrivals at ", "");
     if (!IsHidden(semaphore.kind)) {
-      pens.value = add_track(TrackKind::kSemaphore, "semaphore ",
+      pens.value = add_track(TrackKind::kSemaphore,
+                             semaphore.kind == SemaphoreKind::kBarrier ? "" : "semaphore ",
                              semaphore.kind == SemaphoreKind::kDma ? "bytes" : "");
     }
   }

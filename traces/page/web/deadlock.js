@@ -13,8 +13,8 @@ function waitGraph(blocked) {
 }
 
 function nodePlaces(count) {
-  const radiusY = count <= 2 ? 0 : Math.max(50, 15 * count);
-  const radiusX = Math.max(130, 36 * count);
+  const radiusY = count <= 2 ? 0 : Math.max(75, 20 * count);
+  const radiusX = Math.max(170, 42 * count);
   const place = (i) => {
     const angle = Math.PI + (2 * Math.PI * i) / count;
     return { x: radiusX * Math.cos(angle), y: radiusY * Math.sin(angle) };
@@ -38,7 +38,7 @@ function edgePath(a, b) {
 function nodeBox(name, { x, y }, blockedCore) {
   const short = name.replace("tensor core ", "TC ").replace("sparse core ", "SC ")
     .replace(", vector subcore ", ".").replace(" subcore", "");
-  const state = blockedCore ? `at ${place(blockedCore)}` : name === NOBODY ? "" : "has finished";
+  const state = blockedCore ? `at ${place(blockedCore)}` : name === NOBODY ? "" : "is not waiting";
   const box = { x: x - NODE.width / 2, y: y - NODE.height / 2, ...NODE, rx: 5 };
   const squeeze = state.length > 22 ? { textLength: NODE.width - 8, lengthAdjust: "spacingAndGlyphs" } : {};
   return svgElement(
@@ -82,7 +82,7 @@ function deadlockView(blocked) {
     (names.length > MOST_NODES ? `The picture has the first ${MOST_NODES} of ${names.length}.` : "");
   return [
     element("h3", {}, "Who waits for whom"),
-    element("p", { className: "muted" }, note),
+    muted(note),
     element(
       "div", { className: "columns" },
       element("div", {}, waitPicture(blocked, names.slice(0, MOST_NODES), edges)),

@@ -38,13 +38,15 @@ function factsOf(item) {
   const targets = flows.targetsOf(item);
   const hasEnd = item.row.type === "slices" && caption.category !== "deadlock";
   const device = (number) => number !== undefined && `device ${number}`;
+  const detail = ([name, value]) => [name, [value, name === "ended by" && cause && tieTo(cause)]];
   return [
     ["line", caption.file && sourceLink(caption)],
     ["lasts", hasEnd && timeInWords(endOf(item) - beginOf(item))],
     ["moves", figures.bytes !== undefined && byteSize(figures.bytes)],
     ["queued earlier for", figures.queued > 0 && timeInWords(figures.queued)],
     ["data flows after", figures.latency > 0 && timeInWords(figures.latency)],
-    ...caption.details.map(([name, value]) => [name, [value, name === "ended by" && cause && tieTo(cause)]]),
+    ["last byte travels", figures.travel > 0 && timeInWords(figures.travel)],
+    ...caption.details.map(detail),
     ["from", !cause && device(figures.fromDevice)],
     ["to", device(figures.toDevice)],
     [cause ? "also takes" : "takes", sources.length > 0 && tiesTo(sources)],
@@ -58,10 +60,18 @@ function launchAround(item) {
   return nearestItem(row, beginOf(item));
 }
 
+// One line under the timeline, since the details may be out of sight.
+function showHeadline(item) {
+  const details = item && item.row.type !== "counter" ? captionOf(item).details : [];
+  const cause = details.find(([name]) => name === "ended by");
+  fill(byId("headline"), item && headlineOf(item), cause && `, ended by ${cause[1]}`).hidden = !item;
+}
+
 function showDetails(item) {
+  showHeadline(item);
   if (!item) {
     const hint = "Click a wait, in orange, to see what ended it. Or click anything else.";
-    fill(byId("details"), element("h2", {}, "Selection"), element("p", { className: "muted" }, hint));
+    fill(byId("details"), element("h2", {}, "Selection"), muted(hint));
     return;
   }
   const isCounter = item.row.type === "counter";
@@ -74,7 +84,7 @@ function showDetails(item) {
   fill(
     byId("details"),
     element("h2", {}, isCounter ? headlineOf(item) : nameOf(item)),
-    !isCounter && element("p", { className: "muted" }, EXPLANATIONS[captionOf(item).category]),
+    !isCounter && muted(EXPLANATIONS[captionOf(item).category]),
     element("table", {}, facts.map(factRow)),
   );
   if (isCounter) return;

@@ -1,5 +1,9 @@
 // The findings, each with its sites and its moment.
 
+const EVENTS_AROUND = 8;
+const RACE_NOTE =
+  "The two need not overlap in the timeline. Nothing orders them, so on a chip they can.";
+
 // The marker of a finding, or null if the timeline has left it out.
 function markerOf(finding) {
   const name = `${finding.severity}[${finding.kind}]`;
@@ -31,9 +35,24 @@ function momentOf(site, finding) {
   return latest;
 }
 
+// Zooms in to what the finding's cores do just before and after it.
+function jumpToFinding(finding, item) {
+  const cores = new Set(finding.sites.map((site) => site.core));
+  let [from, to] = [Math.min(beginOf(item), finding.cycle), finding.cycle];
+  for (const { events } of rows.filter((row) => row.overlay && cores.has(coreOf(row)))) {
+    const next = events.firstBeginningAfter(finding.cycle);
+    for (let i = Math.max(0, next - EVENTS_AROUND); i < next + EVENTS_AROUND; i++) {
+      if (i >= events.count || ["idle", "overhead"].includes(events.captionOf(i).category)) continue;
+      [from, to] = [Math.min(from, events.begin[i]), Math.max(to, events.end[i])];
+    }
+  }
+  timeline.fit(from, finding.blocked ? to + (to - from) / 4 : to);
+  timeline.jumpTo(item);
+}
+
 function siteRow(site, finding, marker) {
   const text = sourceLines.get(site.file)?.get(site.line)?.trim();
-  const jump = () => timeline.jumpTo(momentOf(site, finding) ?? marker);
+  const jump = () => jumpToFinding(finding, momentOf(site, finding) ?? marker);
   return element(
     "tr", {},
     element("td", { className: "number" }, sourceLink(site)),
@@ -54,8 +73,9 @@ function findingCard(finding) {
     help && element("p", {}, `Help: ${help}`),
     element(
       "p", {}, `${moment}. `,
-      marker ? linkButton("Show it in the timeline", () => timeline.jumpTo(marker)) : "The timeline leaves it out.",
+      marker ? linkButton("Show it in the timeline", () => jumpToFinding(finding, marker)) : "The timeline leaves it out.",
     ),
+    finding.kind === "race" && muted(RACE_NOTE),
     finding.blocked && deadlockView(finding.blocked),
     element("details", {}, element("summary", {}, "The whole finding"), element("pre", {}, finding.text)),
   );

@@ -28,11 +28,11 @@ function chipPlace(chip) {
 }
 
 // It leaves its chip in the link's direction, so one that wraps around points off the map.
-function linkArrow(use, busiest) {
+function linkArrow(use) {
   const { x, y } = chipPlace(use.from);
   const [dx, dy] = AXIS_DIRECTIONS[use.axis].map((part) => (use.forward ? part : -part));
   const tip = use.axis === 2 ? CHIP_PITCH / 2 : CHIP_PITCH - CHIP_RADIUS - 3;
-  const half = 0.7 + (2.3 * use.share) / (busiest || 1);
+  const half = 0.6 + 3.4 * use.share;
   const side = (sign) => [[CHIP_RADIUS + 2, sign * half], [tip - 9, sign * half], [tip - 9, sign * (half + 3)]];
   const outline = [...side(1), [tip, 0], ...side(-1).reverse()];
   const points = outline.map(([along, across]) => [x + along * dx - (across + 6) * dy, y + along * dy + (across + 6) * dx]);
@@ -50,7 +50,7 @@ function sliceMap(uses) {
   ];
   return svgElement(
     "svg", { viewBox: [0, 0, width, height], width, height, role: "img", "aria-label": "The chips and their links" },
-    uses.map((use) => linkArrow(use, uses[0].share)),
+    uses.map(linkArrow),
     places.map(chip),
   );
 }
@@ -66,10 +66,11 @@ function showLinks() {
   const note = `${counted(uses.length, "link")} in use, counting each direction. A thicker arrow is ` +
     `busier, and one that points off the map wraps around. Shares are of the timeline's ` +
     `${duration(wholeTime.to - wholeTime.from)}.`;
+  const perChip = data.devices / data.shape.reduce((a, b) => a * b);
   fill(
     byId("links"),
     element("h2", {}, "Links between chips"),
-    element("p", { className: "muted" }, note),
+    muted(note, perChip > 1 && ` Each chip is ${perChip} devices.`),
     element(
       "div", { className: "columns" },
       element("div", {}, element("table", {}, headings("busiest links", "sent", "busy"), uses.slice(0, LINKS_LISTED).map(row))),

@@ -8,7 +8,7 @@ const LEGEND = [
   ["overhead", "overhead", "fixed overhead"],
   ["idle", "idle", "idle"],
   ["unit", "unit", "unit at work"],
-  ["latency", "copy", "copy: latency and queue"],
+  ["latency", "copy", "copy: in a queue or on its way"],
   ["copy", "copy", "copy: data flows"],
   ["link", "link", "link in use"],
 ];

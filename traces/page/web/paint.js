@@ -4,6 +4,7 @@ const FONT = "12px system-ui, sans-serif";
 const TICK_PIXELS = 110;
 // More arrows than this explain nothing, so then only those of the selection are drawn.
 const MOST_ARROWS = 40;
+const SHORTEST_ARROW_PIXELS = 12;
 
 // Round times, as [x, label].
 function ticks() {
@@ -53,7 +54,9 @@ function paintCauses(rowsInView) {
     }
   }
   const pairs = waits.map((wait) => [flows.causeOf(wait), wait]);
-  const arrows = pairs.filter(([cause, wait]) => cause && coreOf(cause.row) !== coreOf(wait.row));
+  const arrows = pairs.filter(([cause, wait]) =>
+    cause && coreOf(cause.row) !== coreOf(wait.row) &&
+    (endOf(wait) - beginOf(cause)) * view.scale >= SHORTEST_ARROW_PIXELS);
   if (arrows.length > MOST_ARROWS) return;
   brush.globalAlpha = 0.55;
   for (const [cause, wait] of arrows) paintArrow(cause, wait, "muted");
@@ -85,7 +88,7 @@ function paintLabel(row) {
   const y = view.yOf(row);
   const x = row.isDevice ? 0 : row.indent ? 24 : 10;
   brush.font = row.isDevice ? `bold ${FONT}` : FONT;
-  paintText(row.label, x, y, view.gutter - x - 6, row.indent ? "muted" : "text");
+  paintText(row.label, x, y, view.gutter - x - 6, row.isDevice || row.overlay ? "text" : "muted");
   if (row.isDevice) paintBox("rule", 0, y - DEVICE_GAP / 2, view.width, 1);
 }
 
@@ -117,6 +120,8 @@ function paint(selected, matches) {
   paintBox("panel", 0, 0, view.width, AXIS_HEIGHT);
   for (const [x, label] of marks) {
     paintBox("muted", x, 6, 1, AXIS_HEIGHT - 6);
-    paintText(label, x + 4, 0, 2 * TICK_PIXELS, "muted");
+    if (x + 4 + brush.measureText(label).width < view.width) {
+      paintText(label, x + 4, 0, 2 * TICK_PIXELS, "muted");
+    }
   }
 }

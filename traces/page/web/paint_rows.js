@@ -23,7 +23,7 @@ function paintBox(color, x, y, width, height) {
 function paintText(text, x, y, width, color = "text") {
   const full = brush.measureText(text).width;
   const letters = Math.floor((text.length * width) / full) - 2;
-  if (full > width && letters < 3) return;
+  if (full > width && letters < 2) return;
   brush.fillStyle = colors[color];
   brush.fillText(full > width ? `${text.slice(0, letters)}…` : text, x, y + ROW_HEIGHT / 2, width);
 }
@@ -36,19 +36,29 @@ function extentOf(item) {
   return [Math.max(left, view.gutter - 4), Math.min(right, view.width + 4)];
 }
 
+// A file's name would take all the room that most blocks of code have.
+function labelOf(item) {
+  const { category, name, line } = captionOf(item);
+  const isQuoted = category === "compute" && name.includes("  ");
+  return isQuoted ? `${line}:${name.slice(name.indexOf("  ") + 1)}` : nameOf(item);
+}
+
 function paintSlice(item, y) {
   const { category } = captionOf(item);
   const [left, right] = extentOf(item);
   if (right < left) return;
   const width = right - left > 4 ? right - left - 1 : Math.max(right - left, 0.7);
   paintBox(category, left, y + 1, width, ROW_HEIGHT - 2);
-  if (category === "copy") {
-    const pale = view.xOf(beginOf(item) + figuresOf(item).latency) - left;
-    if (pale > 0) paintBox("latency", left, y + 1, Math.min(pale, width - 1.5), ROW_HEIGHT - 2);
+  if (category === "copy" && width > 4) {
+    const { latency, travel = 0 } = figuresOf(item);
+    const head = Math.min(view.xOf(beginOf(item) + latency) - left, width - 1.5);
+    const tail = Math.min(left + width - view.xOf(endOf(item) - travel), width - 1.5 - head);
+    if (head > 0) paintBox("latency", left, y + 1, head, ROW_HEIGHT - 2);
+    if (tail > 0) paintBox("latency", left + width - tail, y + 1, tail, ROW_HEIGHT - 2);
   }
   if (width < LABEL_PIXELS || category === "unit") return;
   const x = Math.max(left, view.gutter) + 4;
-  paintText(nameOf(item), x, y, left + width - x - 2, category === "idle" ? "muted" : "text");
+  paintText(labelOf(item), x, y, left + width - x - 2, category === "idle" ? "muted" : "text");
 }
 
 // Each column is filled to the share of its time that each category has.
@@ -128,7 +138,7 @@ function paintCounter(row, y) {
     const height = most > 0 ? Math.max(1, ((ROW_HEIGHT - 3) * most) / row.peak) : 0;
     brush.fillRect(x, y + ROW_HEIGHT - 1 - height, 1, height);
   }
-  paintText(`peak ${counterText(row, row.peak)}`, view.gutter + 4, y, 200, "muted");
+  paintText(`up to ${counterText(row, row.peak)}`, view.gutter + 12, y, 200);
 }
 
 // Underlines the events at `indices`.

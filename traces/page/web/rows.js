@@ -76,6 +76,10 @@ function makeRows() {
       lastCore = track.core;
     } else {
       added = [plainRow(track)];
+      // Each copy takes the first row that is free, so these rows are not engines.
+      if (track.kind === "copies") {
+        added[0].label = made.at(-1).track.kind === "copies" ? "" : `${track.name} in flight`;
+      }
       // Such as the memory of a core that runs nothing.
       if (track.core && track.core !== lastCore) added[0].label = `${track.core}: ${track.name}`;
     }

@@ -39,6 +39,7 @@ function fileRows(file, sites, marked) {
       element("td", { className: "number muted" }, String(line)),
       cell(texts.get(line) ?? "(the source is not available)"),
     );
+    row.cost = busy + stalled;
     if (marked?.file === file && marked.line === line) row.ariaCurrent = "true";
     const follows = i === 0 || numbers[i - 1] === line - 1;
     return [!follows && element("tr", {}, [1, 2, 3].map(() => cell()), numberCell("⋮")), row];
@@ -64,9 +65,10 @@ function showSource(marked, kernel) {
   fill(
     byId("source"),
     element("h2", {}, kernelInSource ? `Cycles by line: ${kernelInSource.name}` : "Source"),
-    element("p", { className: "muted" }, note),
+    muted(note),
     pane,
   );
-  const current = pane.querySelector("[aria-current]");
+  const [costliest] = [...pane.querySelectorAll("tr")].sort((a, b) => (b.cost ?? 0) - (a.cost ?? 0));
+  const current = pane.querySelector("[aria-current]") ?? costliest;
   if (current) pane.scrollTop = current.offsetTop - pane.clientHeight / 2;
 }

@@ -33,21 +33,23 @@ function shareTable(kernel, entries) {
     // A stall's text begins with its share.
     cell(sourceLink(entry, entry.text.replace(/^<?\d+% /, ""), kernel)),
   );
-  if (shown.length === 0) return element("p", { className: "muted" }, "None to speak of.");
+  if (shown.length === 0) return muted("None to speak of.");
   return element("table", {}, shown.slice(0, ENTRIES_SHOWN).map(row));
 }
 
 function kernelCard(kernel) {
   const devices = kernel.devices > 1 ? ` on ${kernel.devices} devices` : "";
-  const part = (heading, content) => element("div", {}, element("h3", {}, heading), content);
+  const hasCopies = kernel.critical_path.some(({ activity }) => activity.endsWith("copy"));
+  const note = hasCopies && muted("A copy counts from its start, not only while a core waits.");
+  const part = (heading, ...content) => element("div", {}, element("h3", {}, heading), content);
   return [
     element("h2", {}, `${kernel.name}: ${timeInWords(kernel.cycles)}${devices}, ${verdictOf(kernel)}`),
-    kernel.launches > 1 && element("p", { className: "muted" }, `The longest of ${withCommas(kernel.launches)} launches.`),
+    kernel.launches > 1 && muted(`The longest of ${withCommas(kernel.launches)} launches.`),
     !kernel.halted && element("p", {}, `To go faster: ${kernel.advice}.`),
     element(
       "div", { className: "columns" },
       part("Use of the peak rate", useTable(kernel)),
-      part("Critical path: what decides the time", shareTable(kernel, kernel.critical_path)),
+      part("Critical path: what decides the time", shareTable(kernel, kernel.critical_path), note),
       part("Longest stalls", shareTable(kernel, kernel.stalls)),
     ),
   ];

@@ -63,7 +63,7 @@ const timeline = {
 
   fit(from, to) {
     const margin = Math.max((to - from) / 20, FEWEST_CYCLES);
-    this.showTime(from - margin, Math.min(to, wholeTime.to) + margin);
+    this.showTime(from - margin, Math.min(to, 2 * wholeTime.to) + margin);
   },
 
   select(item) {

@@ -55,6 +55,7 @@ function svgElement(tag, attributes, ...children) {
 const linkButton = (text, onclick) =>
   element("button", { type: "button", className: "link", onclick }, text);
 
+const muted = (...children) => element("p", { className: "muted" }, children);
 const cell = (...children) => element("td", {}, children);
 const numberCell = (text) => element("td", { className: "number" }, text);
 const headedRow = (heading, ...cells) =>

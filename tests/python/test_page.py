@@ -1,0 +1,247 @@
+"""The HTML page, opened from its file in a real browser. Any error or request fails the test."""
+
+import contextlib
+import re
+import shutil
+
+import jax
+import pytest
+import sample_kernels
+import timeline_kernels as kernels
+from playwright.sync_api import expect, sync_playwright
+from sample_kernels import TILE
+from timeline_kernels import STEPS, line_of
+
+import pallas_sim
+
+NEXT_FRAME = "new Promise((done) => requestAnimationFrame(() => setTimeout(done)))"
+# The middle of each of the widest stretches of a colour on the canvas, from the left.
+FIND_COLOR = """(name) => {
+  const canvas = document.querySelector("canvas");
+  const hex = getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
+  const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
+  const wanted = parseInt(hex.slice(1), 16);
+  const has = (i) => (data[4 * i] << 16 | data[4 * i + 1] << 8 | data[4 * i + 2]) === wanted;
+  for (let y = 0; y < canvas.height; y++) {
+    const found = [];
+    for (let x = 0, from = 0; x <= canvas.width; x++) {
+      if (x < canvas.width && has(y * canvas.width + x)) continue;
+      if (x - from > 8) found.push({ x: (from + x) / 2, y: y + 4, width: x - from });
+      from = x + 1;
+    }
+    if (found.length > 0) return found;
+  }
+  return [];
+}"""
+
+
+@pytest.fixture(scope="module")
+def browser():
+    path = shutil.which("chromium") or shutil.which("google-chrome")
+    assert path, "these tests need Chromium: sudo apt-get install chromium"
+    with sync_playwright() as playwright:
+        # The tests read the canvas back, and Chromium warns of that where it is accelerated.
+        yield playwright.chromium.launch(executable_path=path, args=["--disable-gpu"])
+
+
+def write_page(path, program, **options):
+    with pallas_sim.simulate(html=path, **options):
+        with contextlib.suppress(jax.errors.JaxRuntimeError):
+            program()
+    return path
+
+
+@pytest.fixture(scope="module")
+def stepped(tmp_path_factory):
+    return write_page(tmp_path_factory.mktemp("page") / "stepped.html", kernels.stepped)
+
+
+@pytest.fixture
+def open_page(browser):
+    problems = []
+    context = browser.new_context(viewport={"width": 1200, "height": 900}, offline=True)
+    context.set_default_timeout(30_000)
+
+    def open_file(path):
+        page = context.new_page()
+        page.on("console", lambda message: message.type == "error" and problems.append(message))
+        page.on("pageerror", lambda error: problems.append(error))
+        page.on("request", lambda sent: sent.url != path.as_uri() and problems.append(sent))
+        page.goto(path.as_uri())
+        page.evaluate(NEXT_FRAME)
+        return page
+
+    yield open_file
+    context.close()
+    assert problems == []
+
+
+@pytest.fixture
+def page_of(open_page, tmp_path):
+    return lambda *args, **options: open_page(write_page(tmp_path / "t.html", *args, **options))
+
+
+def stretches(page, color):
+    page.evaluate(NEXT_FRAME)
+    return page.evaluate(FIND_COLOR, color)
+
+
+def click(page, stretch):
+    page.locator("canvas").click(position={"x": stretch["x"], "y": stretch["y"]})
+
+
+def marked_line(page):
+    return page.locator("#source tr[aria-current]")
+
+
+def test_the_summary_and_the_source_say_where_the_cycles_go(open_page, stepped):
+    page = open_page(stepped)
+    expect(page.locator("#summary h2")).to_contain_text("bound by waiting for copies")
+    page.get_by_role("button", name=f"waiting at timeline_kernels.py:{line_of('wait')}").click()
+    expect(marked_line(page)).to_contain_text("copy.wait()")
+    stalled = marked_line(page).locator("td").nth(1).inner_text()
+    assert int(stalled.replace(",", "")) > 1000
+
+
+def test_a_click_on_a_wait_shows_what_ended_it(open_page, stepped):
+    page = open_page(stepped)
+    click(page, stretches(page, "wait")[0])
+    expect(page.locator("#details h2")).to_have_text("wait for sem")
+    start = f"timeline_kernels.py:{line_of('start')}"
+    expect(page.locator("#headline")).to_contain_text(f"ended by the DMA started at {start}")
+    page.get_by_role("button", name=f"copy x_hbm to rows at {start}").click()
+    expect(page.locator("#details")).to_contain_text("256 KiB")
+    expect(marked_line(page)).to_contain_text("copy.start()")
+
+
+def test_the_buttons_the_wheel_and_a_drag_zoom_and_pan(open_page, stepped):
+    page = open_page(stepped)
+    first = stretches(page, "wait")[0]
+    page.locator("canvas").hover(position={"x": first["x"], "y": first["y"]})
+    page.keyboard.down("Control")
+    page.mouse.wheel(0, -60)
+    page.keyboard.up("Control")
+    page.evaluate(NEXT_FRAME)
+    zoomed = stretches(page, "wait")[0]
+    assert zoomed["width"] > 1.2 * first["width"]
+    assert zoomed["x"] == pytest.approx(first["x"], abs=2)
+
+    box = page.locator("canvas").bounding_box()
+    page.mouse.down()
+    page.mouse.move(box["x"] + first["x"] - 30, box["y"] + first["y"])
+    page.mouse.up()
+    assert stretches(page, "wait")[0]["x"] == pytest.approx(first["x"] - 30, abs=3)
+
+    page.get_by_role("button", name="Show all").click()
+    assert stretches(page, "wait")[0] == first
+    whole = page.locator("#range").inner_text()
+    page.get_by_role("button", name="Zoom in").click()
+    expect(page.locator("#range")).not_to_have_text(whole)
+    page.get_by_role("button", name="Zoom out").click()
+    expect(page.locator("#range")).to_have_text(whole)
+
+
+def test_the_keyboard_alone_searches_selects_and_follows_an_arrow(open_page, stepped):
+    page = open_page(stepped)
+    page.keyboard.press("/")
+    page.keyboard.type("wait for sem")
+    expect(page.locator("#matches")).to_contain_text(f"{STEPS} matches")
+    assert len(stretches(page, "match")) == STEPS
+    moments = []
+    for _ in range(STEPS + 1):
+        page.keyboard.press("Enter")
+        moments.append(re.search(r"cycle [\d,]+", page.locator("#details").inner_text())[0])
+    assert len(set(moments)) == STEPS
+    assert moments[0] == moments[-1]
+
+    page.keyboard.press("Escape")
+    page.keyboard.press("Enter")
+    expect(page.locator("#details h2")).to_have_text("copy x_hbm to rows")
+    page.keyboard.press("Enter")
+    expect(page.locator("#details h2")).to_have_text("wait for sem")
+    page.keyboard.press("ArrowUp")
+    expect(page.locator("#details h2")).to_have_text("stepped")
+
+    page.fill("#search", "step (1)")
+    expect(page.locator("#matches")).to_contain_text("1 match;")
+
+
+def test_the_colours_follow_the_system_and_the_button(open_page, stepped):
+    page = open_page(stepped)
+    light = stretches(page, "wait")
+    page.emulate_media(color_scheme="dark")
+    expect(page.locator("html")).to_have_attribute("data-theme", "dark")
+    assert len(stretches(page, "wait")) == len(light) >= STEPS
+    page.get_by_role("button", name="Light or dark").click()
+    expect(page.locator("html")).to_have_attribute("data-theme", "light")
+
+
+def test_a_finding_leads_to_its_moment_and_to_both_sites(page_of):
+    def program():
+        kernels.stepped()
+        sample_kernels.race(TILE)
+
+    page = page_of(program)
+    whole = page.locator("#range").inner_text()
+    page.get_by_role("button", name="Show it in the timeline").click()
+    expect(page.locator("#details h2")).to_contain_text("error[race]")
+    expect(page.locator("#range")).not_to_have_text(whole)
+    expect(marked_line(page)).to_contain_text("# racy read")
+    page.locator("#findings tr", has_text="async_copy").get_by_role("button").last.click()
+    expect(page.locator("#details h2")).to_have_text("copy x_hbm to buffer")
+
+
+def test_a_deadlock_shows_who_waits_for_whom(page_of):
+    page = page_of(lambda: kernels.ring(stuck=True), devices=4)
+    graph = page.get_by_role("img", name="Who waits for whom")
+    expect(graph.locator(".blocked")).to_have_count(4)
+    expect(graph.locator(".edge")).to_have_count(4)
+    click(page, stretches(page, "deadlock")[0])
+    expect(marked_line(page)).to_contain_text("# for ever")
+
+
+def test_a_ring_shows_its_links_and_which_device_ended_a_wait(page_of):
+    page = page_of(kernels.ring, devices=4)
+    expect(page.locator("#links polygon")).to_have_count(6)
+    expect(page.locator("#links circle")).to_have_count(4)
+    page.fill("#search", "wait for arrived")
+    page.press("#search", "Enter")
+    text = page.locator("#details").inner_text()
+    waiter, sender = map(int, re.findall(r"on\s+device (\d)", text)[:2])
+    assert sender == (waiter - 1) % 4
+
+
+def test_names_paths_and_source_stay_text(page_of, tmp_path):
+    markup = "</script><!--<img src=x onerror=alert(1)>/* DATA */"
+    path = tmp_path / "<b>\x1b.py"
+    source = f"def kernel(x, out):\n  with scope:\n    out[...] = x[...] * 2  # {markup}\x07\n"
+    path.write_text(source)
+    module = {"scope": jax.named_scope(markup)}
+    exec(compile(source, path, "exec"), module)
+    page = page_of(
+        lambda: kernels.pl.pallas_call(module["kernel"], sample_kernels.like(TILE))(TILE)
+    )
+    expect(page.locator("#source")).to_contain_text(f"# {markup}\\x07")
+    expect(page.locator("#source")).to_contain_text("<b>\\x1b.py")
+    page.fill("#search", "onerror")
+    page.press("#search", "Enter")
+    expect(page.locator("#details h2")).to_contain_text("<img src=x")
+    expect(page.locator("img, b")).to_have_count(0)
+
+
+def test_a_page_past_its_size_says_what_it_left_out_and_still_zooms_to_one_event(page_of):
+    page = page_of(lambda: kernels.signals(500_000))
+    expect(page.locator("#notices")).to_contain_text(
+        re.compile(r"holds 2,000,000 events.* leaves out [\d,]+ later events")
+    )
+    page.fill("#search", "signal sem")
+    page.press("#search", "Enter")
+    expect(page.locator("#details")).to_contain_text("take from sem")
+    expect(page.locator("#range")).to_contain_text(re.compile(r"^[\d.]+ [nµ]s"))
+
+
+def test_an_empty_timeline_says_why(page_of):
+    page = page_of(kernels.stepped, trace_kernel="other*")
+    expect(page.locator("#notices")).to_contain_text("keeps only kernels named other*")
+    expect(page.locator("#summary h2")).to_contain_text("stepped")
+    expect(page_of(lambda: None).locator("#notices")).to_have_text("No kernel ran.")
