@@ -1,7 +1,6 @@
 #include "sim/thread_pool.h"
 
-#include <algorithm>
-#include <chrono>
+#include <system_error>
 
 #include "sim/float_mode.h"
 
@@ -10,6 +9,11 @@ namespace {
 
 // Longer than the gap between the large ops of one kernel, and too short for others to mind.
 constexpr std::chrono::microseconds kSpinTime{200};
+// A worker that is this much later than the caller has lost its core to another program. The caller
+// then works alone for some multiple of the delay, which bounds what a crowded host can cost.
+constexpr std::chrono::microseconds kStallTime{1000};
+constexpr int kAloneStalls = 8;
+constexpr int kPausesPerYield = 128;
 
 void Pause() {
 #if defined(__x86_64__)
@@ -19,14 +23,14 @@ void Pause() {
 #endif
 }
 
-// False if `ready` has not come true within the spin time.
-bool SpinUntil(absl::FunctionRef<bool()> ready, void (*pause)()) {
-  if (ready()) return true;
-  const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
-  do {
-    pause();
+// If `ready` does not come true within microseconds, offers the core to any thread that wants it.
+template <typename Ready>
+bool SpinBriefly(const Ready& ready) {
+  for (int i = 0; i < kPausesPerYield; ++i) {
     if (ready()) return true;
-  } while (std::chrono::steady_clock::now() < deadline);
+    Pause();
+  }
+  std::this_thread::yield();
   return false;
 }
 
@@ -35,49 +39,85 @@ bool SpinUntil(absl::FunctionRef<bool()> ready, void (*pause)()) {
 ThreadPool::ThreadPool(int threads) : threads_(std::max(threads, 1)) {}
 
 ThreadPool::~ThreadPool() {
-  stopping_ = true;
-  ++generation_;
-  generation_.notify_all();
-  for (std::thread& worker : workers_) worker.join();
+  for (Worker& worker : workers_) worker.Tell(State::kStopping);
+  for (Worker& worker : workers_) worker.thread.join();
+}
+
+void ThreadPool::Share::Run() const {
+  for (int64_t i = begin; i < end; ++i) (*task)(i);
+}
+
+int64_t ThreadPool::Hire(int64_t wanted) {
+  while (std::ssize(workers_) < wanted) {
+    Worker& worker = workers_.emplace_back();
+    try {
+      worker.thread = std::thread(&Worker::Serve, &worker);
+    } catch (const std::system_error&) {
+      workers_.pop_back();
+      return std::ssize(workers_);
+    }
+  }
+  return wanted;
 }
 
 void ThreadPool::ParallelFor(int64_t tasks, absl::FunctionRef<void(int64_t)> task) {
   const ScopedFlushToZero flush;
   if (threads_ == 1 || tasks <= 1 || busy_.exchange(true, std::memory_order_acquire)) {
-    for (int64_t i = 0; i < tasks; ++i) task(i);
-    return;
+    return Share{&task, 0, tasks}.Run();
   }
-  while (workers_.size() + 1 < threads_) workers_.emplace_back([this] { Work(); });
-  task_ = &task;
-  tasks_ = tasks;
-  unfinished_ = tasks;
-  unclaimed_ = tasks;
-  ++generation_;
-  generation_.notify_all();
-
-  // The caller waits for claimed tasks only, never for a worker that is slow to wake.
-  RunUnclaimedTasks();
-  while (!SpinUntil([this] { return unfinished_ == 0; }, Pause)) std::this_thread::yield();
+  const Clock::time_point began = Clock::now();
+  const int64_t helpers = began < alone_until_ ? 0 : Hire(std::min<int64_t>(threads_, tasks) - 1);
+  const auto share = [&](int64_t thread) {
+    return Share{&task, tasks * thread / (helpers + 1), tasks * (thread + 1) / (helpers + 1)};
+  };
+  for (int64_t i = 0; i < helpers; ++i) {
+    workers_[i].share = share(i + 1);
+    workers_[i].Tell(State::kOffered);
+  }
+  share(0).Run();
+  const Clock::duration own_time = Clock::now() - began;
+  for (int64_t i = 0; i < helpers; ++i) Collect(workers_[i], own_time);
   busy_.store(false, std::memory_order_release);
 }
 
-void ThreadPool::RunUnclaimedTasks() {
-  for (int64_t left = unclaimed_; left > 0; left = unclaimed_) {
-    if (!unclaimed_.compare_exchange_weak(left, left - 1)) continue;
-    (*task_)(tasks_ - left);
-    --unfinished_;
+void ThreadPool::Collect(Worker& worker, Clock::duration own_time) {
+  // The caller never waits for a worker that is slow to wake.
+  State offered = State::kOffered;
+  if (worker.state == offered && worker.state.compare_exchange_strong(offered, State::kIdle)) {
+    return worker.share.Run();
   }
+  const auto is_done = [&] { return worker.state == State::kIdle; };
+  if (SpinBriefly(is_done)) return;
+  const Clock::time_point since = Clock::now();
+  while (!SpinBriefly(is_done)) {
+  }
+  const Clock::time_point now = Clock::now();
+  if (now - since > own_time + kStallTime) alone_until_ = now + kAloneStalls * (now - since);
 }
 
-void ThreadPool::Work() {
+void ThreadPool::Worker::Tell(State news) {
+  state = news;
+  if (sleeping && sleeping.exchange(false)) sleeping.notify_one();
+}
+
+void ThreadPool::Worker::Serve() {
   const ScopedFlushToZero flush;
+  const auto is_wanted = [this] { return state != State::kIdle; };
   while (true) {
-    const uint32_t seen = generation_;
-    if (stopping_) return;
-    RunUnclaimedTasks();
-    // Yielding gives the core to any other thread that wants it.
-    if (!SpinUntil([&] { return generation_ != seen; }, std::this_thread::yield))
-      generation_.wait(seen);
+    const Clock::time_point deadline = Clock::now() + kSpinTime;
+    while (!SpinBriefly(is_wanted)) {
+      if (Clock::now() < deadline) continue;
+      sleeping = true;
+      if (!is_wanted()) sleeping.wait(true);
+      sleeping = false;
+      break;
+    }
+    State seen = State::kOffered;
+    if (state.compare_exchange_strong(seen, State::kWorking)) {
+      share.Run();
+      state.store(State::kIdle, std::memory_order_release);
+    }
+    if (seen == State::kStopping) return;
   }
 }
 

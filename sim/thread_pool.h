@@ -1,16 +1,21 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
+#include <chrono>
 #include <cstdint>
+#include <deque>
 #include <thread>
-#include <vector>
 
 #include "absl/functional/function_ref.h"
 
 namespace pallas_sim {
 
-// Host threads for the parts of one large op. The workers start on first use; between jobs they
-// spin briefly and then sleep, so an idle pool leaves the cores to others.
+// Host threads for the parts of one large op. The same part of each job goes to the same thread, so
+// an op finds in that thread's cache what the op before left there.
+//
+// The workers start on first use; between jobs they spin briefly and then sleep, so an idle pool
+// leaves the cores to others.
 class ThreadPool {
  public:
   // `threads` counts the caller's own.
@@ -24,22 +29,48 @@ class ThreadPool {
   // work alone.
   void ParallelFor(int64_t tasks, absl::FunctionRef<void(int64_t)> task);
 
+  // Cuts 0 to `count` into ranges of at least `least`, one for each thread at most, and runs
+  // `part(begin, end)` on them. A caller that computes must have flushed subnormals itself.
+  template <typename Part>
+  void Split(int64_t count, int64_t least, const Part& part) {
+    if (threads_ == 1 || count < 2 * least) return part(int64_t{0}, count);
+    const int64_t parts = std::min<int64_t>(threads_, count / least);
+    ParallelFor(parts, [&](int64_t i) { part(count * i / parts, count * (i + 1) / parts); });
+  }
+
   int threads() const { return threads_; }
 
  private:
-  void RunUnclaimedTasks();
-  void Work();
+  using Clock = std::chrono::steady_clock;
+  enum class State : uint32_t { kIdle, kOffered, kWorking, kStopping };
+
+  struct Share {
+    void Run() const;
+
+    const absl::FunctionRef<void(int64_t)>* task = nullptr;
+    int64_t begin = 0;
+    int64_t end = 0;
+  };
+
+  struct alignas(64) Worker {
+    void Tell(State news);
+    void Serve();
+
+    std::atomic<State> state = State::kIdle;
+    // Apart from `state`, so that a worker which wakes too late for one job stays up for the next.
+    std::atomic<bool> sleeping = false;
+    Share share;
+    std::thread thread;
+  };
+
+  // Returns how many of `wanted` there are.
+  int64_t Hire(int64_t wanted);
+  void Collect(Worker& worker, Clock::duration own_time);
 
   const int threads_;
-  std::vector<std::thread> workers_;
+  std::deque<Worker> workers_;
   std::atomic<bool> busy_ = false;
-  std::atomic<bool> stopping_ = false;
-  // Stays valid for a thread that has claimed a task, until that task is finished.
-  const absl::FunctionRef<void(int64_t)>* task_ = nullptr;
-  int64_t tasks_ = 0;
-  alignas(64) std::atomic<uint32_t> generation_ = 0;
-  alignas(64) std::atomic<int64_t> unclaimed_ = 0;
-  alignas(64) std::atomic<int64_t> unfinished_ = 0;
+  Clock::time_point alone_until_;
 };
 
 }  // namespace pallas_sim

@@ -26,6 +26,18 @@ TEST(ThreadPool, RunsEachTaskOfEachJobOnce) {
   }
 }
 
+TEST(ThreadPool, SplitsARangeIntoPartsThatAreLargeEnough) {
+  ThreadPool pool(4);
+  for (int count = 10; count < 60; ++count) {
+    std::vector<int> visits(count);
+    pool.Split(count, 10, [&](int64_t begin, int64_t end) {
+      EXPECT_GE(end - begin, 10);
+      for (int64_t i = begin; i < end; ++i) ++visits[i];
+    });
+    ASSERT_THAT(visits, Each(1));
+  }
+}
+
 TEST(ThreadPool, ServesTwoCallersAtOnce) {
   ThreadPool pool(2);
   std::thread other([&] { ExpectEachTaskRunsOnce(pool, 2000); });
