@@ -13,14 +13,17 @@
 namespace pallas_sim::simd {
 namespace {
 
-// A block of the left operand and a panel of the right one fit the host's second-level cache. This
-// many products of 8-bit integers also sum to less than 2^24, which makes them exact in f32.
-constexpr int64_t kBlockDepth = 256;
+// In lanes. Each run of this depth is summed from zero and then added to the total, as an MXU of
+// this size does. Its panel fits the host's first-level cache. Twice this many products of 8-bit
+// integers also sum to less than 2^24, which makes them exact in f32.
+constexpr int64_t kBlockDepth = 128;
 constexpr int64_t kBlockRows = 384;
 // A cache line more than the depth, so that rows do not compete for the same cache sets.
 constexpr int64_t kLhsStride = kBlockDepth + 16;
+// Rows that are at most this many bytes apart do not either, and are multiplied where they lie.
+constexpr int64_t kNearRows = 2048;
 // Less work than this does not repay waking a thread.
-constexpr int64_t kProductsPerTask = 1 << 20;
+constexpr int64_t kProductsPerTask = 1 << 21;
 
 void MultiplyWideIntegers(const PanelProduct& product) {
   const int64_t width = PanelWidth();
@@ -37,11 +40,20 @@ void MultiplyWideIntegers(const PanelProduct& product) {
   }
 }
 
+// Whether bf16 holds every operand exactly, and the host gains by that.
+bool SuitsPairs(const GemmSpec& spec) {
+  const auto fits = [&](ElementType type) {
+    return BitsOf(type) <= 8 || type == ElementType::kBF16 || (IsFloat(type) && spec.round_to_bf16);
+  };
+  return fits(spec.lhs) && fits(spec.rhs) && spec.depth % 2 == 0 && MultipliesPairs();
+}
+
 }  // namespace
 
 Gemm::Gemm(const GemmSpec& spec)
     : spec_(spec),
       wide_integers_(spec.integer && std::max(BitsOf(spec.lhs), BitsOf(spec.rhs)) > 8),
+      elements_per_lane_(SuitsPairs(spec) ? 2 : 1),
       lhs_(ReaderOf(spec.lhs)),
       rhs_(ReaderOf(spec.rhs)),
       panel_width_(PanelWidth()),
@@ -49,24 +61,36 @@ Gemm::Gemm(const GemmSpec& spec)
       panel_floats_(RoundUp(std::min(spec.depth, kBlockDepth), 16) * panel_width_) {}
 
 Gemm::Reader Gemm::ReaderOf(ElementType type) const {
-  Reader reader = {.element_bytes = ValueBytesOf(type),
-                   .widening = Widening(type, wide_integers_ ? Reading::kSigned : Reading::kFloat)};
-  if (spec_.round_to_bf16 && (type == ElementType::kF32 || type == ElementType::kF16)) {
+  Reader reader = {.element_bytes = ValueBytesOf(type)};
+  if (elements_per_lane_ == 2 && type == ElementType::kBF16) return reader;
+  reader.widening = Widening(type, wide_integers_ ? Reading::kSigned : Reading::kFloat);
+  const bool rounds =
+      spec_.round_to_bf16 && (type == ElementType::kF32 || type == ElementType::kF16);
+  if (elements_per_lane_ == 2) {
+    reader.rounding = rounds ? Narrowing(ElementType::kBF16, Reading::kFloat)
+                             : Kernel::Map([](uint32_t x) -> uint16_t { return x >> 16; });
+  } else if (rounds) {
     reader.rounding = Kernel::Map([](uint32_t x) { return RoundedToBf16(x); });
   }
   return reader;
 }
 
-void Gemm::Reader::Read(const std::byte* operand, int64_t first, int64_t count,
-                        float* lanes) const {
-  const std::byte* elements = operand + first * element_bytes;
-  if (!rounding) {
-    Convert(widening, elements, BytesOf(lanes), count);
-    return;
+Gemm::Rows Gemm::Reader::Copy(Rows source, int64_t rows, int64_t count, float* target,
+                              int64_t stride) const {
+  alignas(64) std::array<float, 2 * kBlockDepth> exact;  // NOLINT(*-member-init)
+  for (int64_t row = 0; row < rows; ++row) {
+    const std::byte* from = source.data + row * source.stride;
+    std::byte* to = BytesOf(target + row * stride);
+    if (widening && rounding) {
+      widening({from}, BytesOf(exact.data()), count);
+      rounding({BytesOf(exact.data())}, to, count);
+    } else if (converts()) {
+      (widening ? widening : rounding)({from}, to, count);
+    } else {
+      std::memcpy(to, from, count * element_bytes);
+    }
   }
-  std::array<float, kBlockDepth> exact;  // NOLINT(*-member-init)
-  Convert(widening, elements, BytesOf(exact.data()), count);
-  rounding({BytesOf(exact.data())}, BytesOf(lanes), count);
+  return {BytesOf(target), stride * kLaneBytes};
 }
 
 int64_t Gemm::TaskCount(const ThreadPool& threads) const {
@@ -97,7 +121,9 @@ void Gemm::RunTask(const Arrays& arrays, int64_t task, int64_t tasks, float* scr
   Range columns = {0, spec_.columns};
   if (spec_.batches % tasks == 0) {
     batches = share(spec_.batches, 1);
-  } else if (spec_.columns >= spec_.rows && spec_.columns % (tasks * panel_width_) == 0) {
+  } else if (spec_.depth > 2 * spec_.rows && spec_.columns % (tasks * panel_width_) == 0) {
+    // Each task would pack all of the right operand for few rows. Otherwise rows are the better
+    // cut, since the ops around this one are cut by rows too.
     columns = share(spec_.columns, panel_width_);
   } else {
     rows = share(spec_.rows, 2);
@@ -116,13 +142,14 @@ void Gemm::RunTask(const Arrays& arrays, int64_t task, int64_t tasks, float* scr
 }
 
 void Gemm::MultiplyPart(const Arrays& arrays, Range rows, Range columns, float* scratch) const {
-  float* const lhs = scratch;
-  float* const panel = lhs + lhs_floats_;
-  for (int64_t k = 0; k < spec_.depth; k += kBlockDepth) {
-    const Range depth = {k, std::min(k + kBlockDepth, spec_.depth)};
-    for (int64_t row = rows.begin; row < rows.end; ++row) {
-      lhs_.Read(arrays.lhs, row * spec_.depth + k, depth.size(),
-                lhs + (row - rows.begin) * kLhsStride);
+  float* const panel = scratch + lhs_floats_;
+  const int64_t run = kBlockDepth * elements_per_lane_;
+  for (int64_t k = 0; k < spec_.depth; k += run) {
+    const Range depth = {k, std::min(k + run, spec_.depth)};
+    Rows lhs = {arrays.lhs + (rows.begin * spec_.depth + k) * lhs_.element_bytes,
+                spec_.depth * lhs_.element_bytes};
+    if (lhs_.converts() || lhs.stride > kNearRows) {
+      lhs = lhs_.Copy(lhs, rows.size(), depth.size(), scratch, kLhsStride);
     }
     const std::byte* addend = k == 0 ? arrays.addend : arrays.output;
     for (int64_t column = columns.begin; column < columns.end; column += panel_width_) {
@@ -131,35 +158,40 @@ void Gemm::MultiplyPart(const Arrays& arrays, Range rows, Range columns, float* 
       const int64_t offset = (rows.begin * spec_.columns + column) * kLaneBytes;
       (wide_integers_ ? MultiplyWideIntegers
                       : MultiplyPanel)({.rows = rows.size(),
-                                        .depth = depth.size(),
+                                        .depth = depth.size() / elements_per_lane_,
                                         .columns = part.size(),
-                                        .lhs = lhs,
-                                        .lhs_stride = kLhsStride,
+                                        .lhs = reinterpret_cast<const float*>(lhs.data),
+                                        .lhs_stride = lhs.stride / kLaneBytes,
                                         .panel = panel,
                                         .addend = addend == nullptr ? nullptr : addend + offset,
                                         .output = arrays.output + offset,
                                         .output_stride = spec_.columns,
-                                        .integer = spec_.integer});
+                                        .integer = spec_.integer,
+                                        .pairs = elements_per_lane_ == 2});
     }
   }
 }
 
 void Gemm::PackPanel(const std::byte* rhs, Range depth, Range columns, float* staging,
                      float* panel) const {
-  if (columns.size() < panel_width_) std::fill_n(panel, depth.size() * panel_width_, 0.0F);
-  if (!spec_.rhs_transposed) {
-    for (int64_t k = 0; k < depth.size(); ++k) {
-      rhs_.Read(rhs, (depth.begin + k) * spec_.columns + columns.begin, columns.size(),
-                panel + k * panel_width_);
-    }
+  const int64_t lanes = depth.size() / elements_per_lane_;
+  if (columns.size() < panel_width_) std::fill_n(panel, lanes * panel_width_, 0.0F);
+  const int bytes = rhs_.element_bytes;
+  if (spec_.rhs_transposed) {
+    Rows rows = {rhs + (columns.begin * spec_.depth + depth.begin) * bytes, spec_.depth * bytes};
+    if (rhs_.converts()) rows = rhs_.Copy(rows, columns.size(), depth.size(), staging, lanes);
+    return Transpose(kLaneBytes, columns.size(), lanes, rows.data, rows.stride / kLaneBytes,
+                     BytesOf(panel), panel_width_);
+  }
+  Rows rows = {rhs + (depth.begin * spec_.columns + columns.begin) * bytes, spec_.columns * bytes};
+  if (elements_per_lane_ == 1) {
+    rhs_.Copy(rows, depth.size(), columns.size(), panel, panel_width_);
     return;
   }
-  for (int64_t c = 0; c < columns.size(); ++c) {
-    rhs_.Read(rhs, (columns.begin + c) * spec_.depth + depth.begin, depth.size(),
-              staging + c * depth.size());
+  if (rhs_.converts()) {
+    rows = rhs_.Copy(rows, depth.size(), columns.size(), staging, panel_width_ / 2);
   }
-  Transpose(kLaneBytes, columns.size(), depth.size(), BytesOf(staging), depth.size(),
-            BytesOf(panel), panel_width_);
+  PairRows(rows.data, rows.stride, lanes, columns.size(), panel);
 }
 
 }  // namespace pallas_sim::simd

@@ -52,12 +52,21 @@ class Gemm {
     int64_t end = 0;
   };
 
-  // Reads part of a row of one operand as lanes.
+  struct Rows {
+    const std::byte* data = nullptr;
+    // In bytes.
+    int64_t stride = 0;
+  };
+
+  // Reads part of one operand in the type that is multiplied.
   struct Reader {
-    void Read(const std::byte* operand, int64_t first, int64_t count, float* lanes) const;
+    bool converts() const { return widening || rounding; }
+    // Puts `count` elements from each of `rows` rows into `target`.
+    Rows Copy(Rows source, int64_t rows, int64_t count, float* target, int64_t stride) const;
 
     int element_bytes = 0;
     Kernel widening;
+    // From lanes, to a lane or to a bf16.
     Kernel rounding;
   };
 
@@ -71,6 +80,8 @@ class Gemm {
   GemmSpec spec_;
   // The products are too wide for f32 to sum exactly, so the lanes hold i32.
   bool wide_integers_;
+  // 2 where the operands are multiplied as bf16, and otherwise 1.
+  int elements_per_lane_;
   Reader lhs_;
   Reader rhs_;
   int64_t panel_width_;

@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "programs/simd/elements.h"
 #include "programs/simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -33,7 +34,19 @@ HWY_INLINE void AddAndStore(Vector sum, bool integer, const float* addend, float
   hn::StoreU(after, floats, output);
 }
 
-template <int kRows>
+template <bool kPairs>
+HWY_INLINE Vector AddProducts(Vector left, Vector right, Vector sum) {
+#if HWY_TARGET == HWY_AVX3
+  if constexpr (kPairs) {
+    // Highway has it only in versions newer than Debian's.
+    asm("vdpbf16ps %2, %1, %0" : "+v"(sum.raw) : "v"(left.raw), "v"(right.raw));
+    return sum;
+  }
+#endif
+  return hn::MulAdd(left, right, sum);
+}
+
+template <int kRows, bool kPairs>
 HWY_NOINLINE void MultiplyTile(const PanelProduct& product, const float* lhs, const float* addend,
                                float* output, int64_t stride) {
   const Floats floats;
@@ -51,10 +64,11 @@ HWY_NOINLINE void MultiplyTile(const PanelProduct& product, const float* lhs, co
   for (const float* end = lhs + product.depth; lhs != end; ++lhs, panel += kWidth) {
 #pragma GCC unroll 8
     for (int r = 0; r < kRows; ++r) {
-      const Vector left = hn::Set(floats, lhs[r * lhs_stride]);
+      const Vector left = hn::Set(floats, LoadAt<float>(BytesOf(lhs), r * lhs_stride));
 #pragma GCC unroll 4
       for (int v = 0; v < kTileVectors; ++v) {
-        sums[r][v] = hn::MulAdd(left, hn::Load(floats, panel + v * kLanes), sums[r][v]);
+        const Vector right = hn::Load(floats, panel + v * kLanes);
+        sums[r][v] = AddProducts<kPairs>(left, right, sums[r][v]);
       }
     }
   }
@@ -69,7 +83,7 @@ HWY_NOINLINE void MultiplyTile(const PanelProduct& product, const float* lhs, co
   }
 }
 
-template <int kRows>
+template <int kRows, bool kPairs>
 void MultiplyRows(const PanelProduct& product, int64_t row) {
   const float* lhs = product.lhs + row * product.lhs_stride;
   const int64_t stride = product.output_stride;
@@ -77,7 +91,7 @@ void MultiplyRows(const PanelProduct& product, int64_t row) {
   if (addend != nullptr) addend += row * stride;
   float* output = reinterpret_cast<float*>(product.output) + row * stride;
   if (product.columns == kWidth) {
-    MultiplyTile<kRows>(product, lhs, addend, output, stride);
+    MultiplyTile<kRows, kPairs>(product, lhs, addend, output, stride);
     return;
   }
   HWY_ALIGN float padded[kRows * kWidth] = {};  // NOLINT(*-avoid-c-arrays)
@@ -85,19 +99,60 @@ void MultiplyRows(const PanelProduct& product, int64_t row) {
   for (int r = 0; r < kRows && addend != nullptr; ++r) {
     std::memcpy(padded + r * kWidth, addend + r * stride, row_bytes);
   }
-  MultiplyTile<kRows>(product, lhs, padded, padded, kWidth);
+  MultiplyTile<kRows, kPairs>(product, lhs, padded, padded, kWidth);
   for (int r = 0; r < kRows; ++r) std::memcpy(output + r * stride, padded + r * kWidth, row_bytes);
+}
+
+template <bool kPairs>
+void MultiplyAllRows(const PanelProduct& product) {
+  for (int64_t row = 0; row < product.rows;) {
+    const int64_t left = product.rows - row;
+    // A tile of two rows has too few sums to keep the host's multipliers busy.
+    if (left >= kTileRows && left != 8) {
+      MultiplyRows<kTileRows, kPairs>(product, row);
+      row += kTileRows;
+    } else if (left >= 4) {
+      MultiplyRows<4, kPairs>(product, row);
+      row += 4;
+    } else {
+      MultiplyRows<1, kPairs>(product, row++);
+    }
+  }
 }
 
 }  // namespace
 
 int64_t PanelWidth() { return kWidth; }
 
+bool MultipliesPairs() {
+#if HWY_TARGET == HWY_AVX3
+  return __builtin_cpu_supports("avx512bf16");
+#else
+  return false;
+#endif
+}
+
 void MultiplyPanel(const PanelProduct& product) {
-  int64_t row = 0;
-  for (; row + kTileRows <= product.rows; row += kTileRows) MultiplyRows<kTileRows>(product, row);
-  for (; row + 2 <= product.rows; row += 2) MultiplyRows<2>(product, row);
-  if (row < product.rows) MultiplyRows<1>(product, row);
+  if (product.pairs) return MultiplyAllRows<HWY_TARGET == HWY_AVX3>(product);
+  MultiplyAllRows<false>(product);
+}
+
+void PairRows(const std::byte* rows, int64_t stride, int64_t depth, int64_t columns, float* panel) {
+  const hn::RebindToUnsigned<Floats> words;
+  const hn::Rebind<uint16_t, Floats> halves;
+  const auto load = [&](const std::byte* row, int64_t c) HWY_ATTR {
+    return hn::PromoteTo(words, hn::LoadU(halves, reinterpret_cast<const uint16_t*>(row) + c));
+  };
+  for (int64_t k = 0; k < depth; ++k, rows += 2 * stride, panel += kWidth) {
+    int64_t c = 0;
+    for (; c + kLanes <= columns; c += kLanes) {
+      const auto pairs = hn::Or(load(rows, c), hn::ShiftLeft<16>(load(rows + stride, c)));
+      hn::Store(hn::BitCast(Floats(), pairs), Floats(), panel + c);
+    }
+    for (; c < columns; ++c) {
+      StoreAt(BytesOf(panel), c, BitsAt(rows, 2, c) | BitsAt(rows + stride, 2, c) << 16);
+    }
+  }
 }
 
 }  // namespace pallas_sim::simd::HWY_NAMESPACE
@@ -107,10 +162,17 @@ HWY_AFTER_NAMESPACE();
 namespace pallas_sim::simd {
 
 HWY_EXPORT(PanelWidth);
+HWY_EXPORT(MultipliesPairs);
 HWY_EXPORT(MultiplyPanel);
+HWY_EXPORT(PairRows);
 
 int64_t PanelWidth() { return HWY_DYNAMIC_DISPATCH(PanelWidth)(); }
 void MultiplyPanel(const PanelProduct& product) { HWY_DYNAMIC_DISPATCH(MultiplyPanel)(product); }
+bool MultipliesPairs() { return HWY_DYNAMIC_DISPATCH(MultipliesPairs)(); }
+
+void PairRows(const std::byte* rows, int64_t stride, int64_t depth, int64_t columns, float* panel) {
+  HWY_DYNAMIC_DISPATCH(PairRows)(rows, stride, depth, columns, panel);
+}
 
 }  // namespace pallas_sim::simd
 #endif

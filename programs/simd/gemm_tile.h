@@ -5,7 +5,8 @@
 
 namespace pallas_sim::simd {
 
-// output = addend + lhs * panel, for one panel of the right operand. Strides are in elements.
+// output = addend + lhs * panel, for one panel of the right operand. Sizes and strides are in
+// lanes.
 struct PanelProduct {
   int64_t rows = 0;
   int64_t depth = 0;
@@ -21,9 +22,16 @@ struct PanelProduct {
   int64_t output_stride = 0;
   // The addend and the output are i32; every sum is a whole number that f32 holds exactly.
   bool integer = false;
+  // Each lane of the operands holds two bf16 that are neighbours along the depth. The
+  // second's product is added first, as XLA's CPU back end has it on the same hosts.
+  bool pairs = false;
 };
 
 int64_t PanelWidth();
+// Whether a product may be of pairs on this host.
+bool MultipliesPairs();
 void MultiplyPanel(const PanelProduct& product);
+// Makes a panel of pairs from `2 * depth` rows of bf16, which are `stride` bytes apart.
+void PairRows(const std::byte* rows, int64_t stride, int64_t depth, int64_t columns, float* panel);
 
 }  // namespace pallas_sim::simd

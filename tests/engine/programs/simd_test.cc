@@ -56,6 +56,15 @@ std::vector<Sum> Product(const GemmSpec& spec, const void* lhs, const void* rhs,
   return sums;
 }
 
+// Of a whole number that it holds exactly.
+struct Bf16 {
+  Bf16() = default;
+  explicit Bf16(int64_t number) : bits(BitsOfFloat(static_cast<float>(number)) >> 16) {}
+  explicit operator float() const { return FloatOfBits(uint32_t{bits} << 16); }
+
+  uint16_t bits = 0;
+};
+
 template <typename Element, typename Sum>
 void ExpectExactProducts(ElementType type, int limit) {
   Random random(1);
@@ -63,7 +72,7 @@ void ExpectExactProducts(ElementType type, int limit) {
     const GemmSpec spec = {.batches = Between(random, 1, 2),
                            .rows = Between(random, 1, trial == 0 ? 900 : 40),
                            .columns = Between(random, 1, 140),
-                           .depth = Between(random, 1, 600),
+                           .depth = Between(random, 1, 300) * (trial % 3 == 2 ? 1 : 4),
                            .lhs = type,
                            .rhs = type,
                            .rhs_transposed = trial % 2 == 1,
@@ -90,6 +99,7 @@ void ExpectExactProducts(ElementType type, int limit) {
 TEST(Gemm, AgreesWithThreeLoopsForAnyShape) {
   OnEachTarget([] {
     ExpectExactProducts<float, float>(ElementType::kF32, 16);
+    ExpectExactProducts<Bf16, float>(ElementType::kBF16, 16);
     ExpectExactProducts<int8_t, uint32_t>(ElementType::kI8, 128);
   });
   ExpectExactProducts<int16_t, uint32_t>(ElementType::kI16, 1 << 15);
