@@ -65,8 +65,9 @@ UndefinedParts Footprint::FindUndefined() const {
   return found;
 }
 
-void Footprint::Read(std::byte* stream) const {
-  if (view_ != nullptr && (view_->elements() == 0 || GatherStrided(*view_, stream))) return;
+void Footprint::Read(std::byte* stream, ThreadPool* threads) const {
+  if (view_ != nullptr && (view_->elements() == 0 || GatherStrided(*view_, stream, threads)))
+    return;
   ForEach([&](Run run, int64_t position) {
     CopyBits(stream, position, buffer_->data, run.begin, run.end - run.begin);
   });
@@ -85,9 +86,10 @@ void Footprint::ReadShadow(std::byte* shadow) const {
   });
 }
 
-void Footprint::Write(const std::byte* stream) const {
+void Footprint::Write(const std::byte* stream, ThreadPool* threads) const {
   MarkDefined();
-  if (view_ != nullptr && (view_->elements() == 0 || ScatterStrided(stream, *view_))) return;
+  if (view_ != nullptr && (view_->elements() == 0 || ScatterStrided(stream, *view_, threads)))
+    return;
   ForEach([&](Run run, int64_t position) {
     CopyBits(buffer_->data, run.begin, stream, position, run.end - run.begin);
   });
@@ -155,17 +157,17 @@ std::vector<Run> Footprint::ChangesFrom(const std::byte* stream) const {
   return changes;
 }
 
-void CopyValues(const Footprint& source, const Footprint& target) {
+void CopyValues(const Footprint& source, const Footprint& target, ThreadPool* threads) {
   const View* from = source.view();
   const View* to = target.view();
   target.MarkDefined();
   if (from != nullptr && to != nullptr && from->buffer->data != to->buffer->data &&
-      SameShape(*from, *to) && (from->elements() == 0 || CopyStrided(*from, *to))) {
+      SameShape(*from, *to) && (from->elements() == 0 || CopyStrided(*from, *to, threads))) {
     return;
   }
   std::vector<std::byte> stream(CeilDiv(source.bits(), 8));
-  source.Read(stream.data());
-  target.Write(stream.data());
+  source.Read(stream.data(), threads);
+  target.Write(stream.data(), threads);
 }
 
 std::byte* ContiguousBytes(const View& view) {

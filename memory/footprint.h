@@ -10,6 +10,8 @@
 
 namespace pallas_sim {
 
+class ThreadPool;
+
 // What a footprint holds that is not defined.
 struct UndefinedParts {
   bool any() const { return unwritten || origin != 0; }
@@ -41,11 +43,12 @@ class Footprint {
   UndefinedParts PrepareRead() const {
     return buffer_->undefined == nullptr ? UndefinedParts{} : FindUndefined();
   }
-  void Read(std::byte* stream) const;
+  void Read(std::byte* stream) const { Read(stream, nullptr); }
+  void Read(std::byte* stream, ThreadPool* threads) const;
   void ReadShadow(std::byte* shadow) const;
 
   // Marks it all as defined. Follow it with WriteShadow if it is not.
-  void Write(const std::byte* stream) const;
+  void Write(const std::byte* stream, ThreadPool* threads = nullptr) const;
   void WriteShadow(const std::byte* shadow, uint32_t origin, const Site* site) const;
   void MarkDefined() const {
     if (buffer_->undefined != nullptr) ClearUndefined();
@@ -66,7 +69,7 @@ class Footprint {
 };
 
 // Copies between two footprints of one size, and marks the target as defined.
-void CopyValues(const Footprint& source, const Footprint& target);
+void CopyValues(const Footprint& source, const Footprint& target, ThreadPool* threads = nullptr);
 
 // The view's bytes, if they are one contiguous stretch. Otherwise null.
 std::byte* ContiguousBytes(const View& view);

@@ -1,12 +1,17 @@
 #include "memory/strided_copy.h"
 
+#include <algorithm>
 #include <cstring>
 #include <utility>
 
 #include "absl/container/inlined_vector.h"
+#include "sim/thread_pool.h"
 
 namespace pallas_sim {
 namespace {
+
+// Less does not repay sharing.
+constexpr int64_t kBytesPerThread = 32 << 10;
 
 // Nested loops over two arrays at once, in bits.
 class PairedLoops {
@@ -22,7 +27,8 @@ class PairedLoops {
     }
   }
 
-  bool Copy(const std::byte* from, int64_t from_offset, std::byte* to, int64_t to_offset) {
+  bool Copy(const std::byte* from, int64_t from_offset, std::byte* to, int64_t to_offset,
+            ThreadPool* threads) {
     int64_t all = run_ | from_offset | to_offset;
     for (const Loop& loop : loops_) all |= loop.from_stride | loop.to_stride;
     if (all % 8 != 0) return false;
@@ -30,8 +36,28 @@ class PairedLoops {
     if (loops_.size() >= 2 && run_ <= 32 && loops_[0].count < loops_[1].count) {
       std::swap(loops_[0], loops_[1]);
     }
-    if (loops_.empty()) loops_.push_back({1, 0, 0});
-    CopyLoop(loops_.size() - 1, from + from_offset / 8, to + to_offset / 8);
+    from += from_offset / 8;
+    to += to_offset / 8;
+    // A step is a byte of the only run, or a turn of the outermost loop.
+    const int64_t steps = loops_.empty() ? run_ / 8 : loops_.back().count;
+    const auto copy = [&](int64_t begin, int64_t end) {
+      if (loops_.empty()) {
+        std::memcpy(to + begin, from + begin, end - begin);
+        return;
+      }
+      const Loop& outer = loops_.back();
+      CopyLoop({end - begin, outer.from_stride, outer.to_stride}, loops_.size() - 1,
+               from + begin * outer.from_stride / 8, to + begin * outer.to_stride / 8);
+    };
+    int64_t bytes = run_ / 8;
+    for (const Loop& loop : loops_) bytes *= loop.count;
+    // With a stride of 0, the last write to a place has to win.
+    const auto repeats = [](const Loop& loop) { return loop.to_stride == 0; };
+    if (threads == nullptr || bytes < 2 * kBytesPerThread || std::ranges::any_of(loops_, repeats)) {
+      copy(0, steps);
+    } else {
+      threads->Split(steps, CeilDiv(kBytesPerThread, bytes / steps), copy);
+    }
     return true;
   }
 
@@ -56,10 +82,11 @@ class PairedLoops {
     std::memcpy(to, from, kBytes);
   }
 
-  void CopyLoop(size_t depth, const std::byte* from, std::byte* to) const {
-    const Loop& loop = loops_[depth];
+  void CopyLoop(const Loop& loop, size_t depth, const std::byte* from, std::byte* to) const {
     if (depth > 0) {
-      Repeat(loop, from, to, [&](const std::byte* f, std::byte* t) { CopyLoop(depth - 1, f, t); });
+      Repeat(loop, from, to, [&](const std::byte* f, std::byte* t) {
+        CopyLoop(loops_[depth - 1], depth - 1, f, t);
+      });
     } else if (run_ == 8) {
       Repeat(loop, from, to, MoveFixed<1>);
     } else if (run_ == 16) {
@@ -90,17 +117,18 @@ PairedLoops LoopsWithStream(const View& view, bool from_view) {
 
 }  // namespace
 
-bool GatherStrided(const View& source, std::byte* stream) {
+bool GatherStrided(const View& source, std::byte* stream, ThreadPool* threads) {
   return source.base == nullptr &&
-         LoopsWithStream(source, true).Copy(source.buffer->data, source.offset, stream, 0);
+         LoopsWithStream(source, true).Copy(source.buffer->data, source.offset, stream, 0, threads);
 }
 
-bool ScatterStrided(const std::byte* stream, const View& target) {
+bool ScatterStrided(const std::byte* stream, const View& target, ThreadPool* threads) {
   return target.base == nullptr &&
-         LoopsWithStream(target, false).Copy(stream, 0, target.buffer->data, target.offset);
+         LoopsWithStream(target, false)
+             .Copy(stream, 0, target.buffer->data, target.offset, threads);
 }
 
-bool CopyStrided(const View& source, const View& target) {
+bool CopyStrided(const View& source, const View& target, ThreadPool* threads) {
   if (source.base != nullptr || target.base != nullptr || source.parts != target.parts) {
     return false;
   }
@@ -114,7 +142,8 @@ bool CopyStrided(const View& source, const View& target) {
     loops.AddOuter(source.dims[d].size, source.dims[d].stride, target.dims[d].stride);
   }
   loops.AddOuter(part_count, source.part_stride, target.part_stride);
-  return loops.Copy(source.buffer->data, source.offset, target.buffer->data, target.offset);
+  return loops.Copy(source.buffer->data, source.offset, target.buffer->data, target.offset,
+                    threads);
 }
 
 }  // namespace pallas_sim

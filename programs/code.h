@@ -21,6 +21,11 @@ class Code {
     closures_.push_back(std::move(closure));
   }
 
+  void Extend(const Code& more) {
+    instructions_.insert(instructions_.end(), more.instructions_.begin(), more.instructions_.end());
+    closures_.insert(closures_.end(), more.closures_.begin(), more.closures_.end());
+  }
+
   void Run(Frame& frame) const {
     for (const Instruction& instruction : instructions_) instruction.run(instruction.self, frame);
   }

@@ -17,31 +17,6 @@ bool IsTerminator(const ir::Op& op) {
 
 bool IsIndex(const ir::Type& type) { return type.is_scalar() && type.element == ElementType::kI32; }
 
-// For each op of a block, the block's own vectors that nothing uses after it.
-std::vector<std::vector<const ir::Value*>> LastUses(const ir::Block& block) {
-  absl::flat_hash_map<const ir::Value*, size_t> last;
-  std::vector<const ir::Value*> vectors;
-  const auto define = [&](std::span<ir::Value* const> values, size_t at) {
-    for (const ir::Value* value : values) {
-      if (value->type.is_vector()) last[vectors.emplace_back(value)] = at;
-    }
-  };
-  define(block.arguments, 0);
-  for (size_t at = 0; at < block.ops.size(); ++at) {
-    const auto use = [&](const ir::Op& op) {
-      for (const ir::Value* operand : op.operands) {
-        if (const auto found = last.find(operand); found != last.end()) found->second = at;
-      }
-    };
-    use(*block.ops[at]);
-    for (const ir::Block& region : block.ops[at]->regions) ForEachOp(region, use);
-    define(block.ops[at]->results, at);
-  }
-  std::vector<std::vector<const ir::Value*>> uses(block.ops.size());
-  for (const ir::Value* value : vectors) uses[last[value]].push_back(value);
-  return uses;
-}
-
 void RefuseUnknownTypes(const ir::Op& op) {
   for (const auto* values : {&op.operands, &op.results}) {
     for (const ir::Value* value : *values) {
@@ -97,6 +72,12 @@ ViewSlot FunctionCompiler::ViewOf(const ir::Value& value) {
   return ViewSlot{place->second};
 }
 
+void FunctionCompiler::ShareSlot(const ir::Value& scalar, const ir::Value& source) {
+  op_->Require(scalar.type.is_scalar() && source.type.is_scalar(), "scalars");
+  const auto slot = static_cast<uint32_t>(SlotOf(source));
+  places_[scalar.id] = slot;
+}
+
 void FunctionCompiler::Preset(const ir::Value& scalar, uint32_t bits) {
   op_->Require(scalar.type.is_scalar(), "a scalar");
   const auto slot = static_cast<size_t>(SlotOf(scalar));
@@ -108,34 +89,39 @@ void FunctionCompiler::CompileRegion(const ir::Block& region, std::span<ir::Valu
   op_->Require(!region.ops.empty() && IsTerminator(*region.ops.back()), "a terminator");
   const ir::Op* outer_op = op_;
   const auto outer_targets = std::exchange(targets_, targets);
-  const auto last_uses = LastUses(region);
   const std::span<const ir::Op* const> ops = region.ops;
   size_t piece_begin = 0;
   std::vector<BlockPiece> pieces;
+  std::vector<CompiledOp> compiled;
   for (size_t at = 0; at < ops.size(); ++at) {
     const ir::Op& op = *ops[at];
     op.Require(!IsTerminator(op) || at + 1 == ops.size(), "to be the last of its block");
     const Effect effect = EffectOf(op);
     const bool ends_block = effect == Effect::kStep || effect == Effect::kControl;
-    if (ends_block || op.name == "tpu.trace_start" || op.name == "tpu.trace_stop") {
-      Work* work = &context_.program.block_costs.emplace_back();
-      pieces.push_back({ops.subspan(piece_begin, at + 1 - piece_begin), work});
-      piece_begin = at + 1;
-      code.Append([work](Frame& frame) { frame.processor().Spend(*work); });
+    CompiledOp& own = compiled.emplace_back(CompileOp(op, effect));
+    if (!ends_block && op.name != "tpu.trace_start" && op.name != "tpu.trace_stop") continue;
+    Work* work = &context_.program.block_costs.emplace_back();
+    pieces.push_back({ops.subspan(piece_begin, at + 1 - piece_begin), work});
+    piece_begin = at + 1;
+    if (ends_block) ChargeBlock(std::exchange(pieces, {}), context_.chip, plan_.kind);
+    Code paid;
+    if (effect == Effect::kStep) {
+      paid.Append([work](Frame& frame) {
+        frame.processor().Spend(*work);
+        frame.ReclaimAll();
+      });
+    } else if (!ends_block || work->cycles > 0) {
+      paid.Append([work](Frame& frame) { frame.processor().Spend(*work); });
     }
-    if (effect == Effect::kStep) code.Append([](Frame& frame) { frame.ReclaimAll(); });
-    CompileOp(op, effect, code);
-    if (ends_block) {
-      ChargeBlock(pieces, context_.chip, plan_.kind);
-      pieces.clear();
-    }
-    EmitReleases(last_uses[at], code);
+    paid.Extend(own.code);
+    own.code = std::move(paid);
   }
-  targets_ = outer_targets;
   op_ = outer_op;
+  AssembleBlock(*this, region, compiled, code);
+  targets_ = outer_targets;
 }
 
-void FunctionCompiler::CompileOp(const ir::Op& op, Effect effect, Code& code) {
+CompiledOp FunctionCompiler::CompileOp(const ir::Op& op, Effect effect) {
   op_ = &op;
   const OpDefinition* definition = FindOp(op.name);
   if (definition == nullptr) op.NotSimulated("");
@@ -147,13 +133,15 @@ void FunctionCompiler::CompileOp(const ir::Op& op, Effect effect, Code& code) {
           : effect == Effect::kPure &&
                 std::ranges::none_of(op.results, [&](const ir::Value* v) { return IsNeeded(*v); });
   // An op that is skipped is still verified.
-  Code unused;
-  OpBuilder builder(*this, skipped ? unused : code);
+  CompiledOp compiled{&op};
+  OpBuilder builder(*this, compiled.code);
   definition->compile(op, builder);
+  compiled.fusible = std::exchange(offer_, std::nullopt);
   op_ = &op;
   for (const ir::Value* result : op.results) {
     op.Require(places_.contains(result->id), "fewer results");
   }
+  return skipped ? CompiledOp{&op} : std::move(compiled);
 }
 
 void FunctionCompiler::EmitMoves(std::span<ir::Value* const> sources,
@@ -170,12 +158,6 @@ void FunctionCompiler::EmitMoves(std::span<ir::Value* const> sources,
     } else {
       code.Append([=](Frame& frame) { frame.Alias(target, source); });
     }
-  }
-}
-
-void FunctionCompiler::EmitReleases(const std::vector<const ir::Value*>& values, Code& code) {
-  for (const ir::Value* value : values) {
-    if (IsNeeded(*value)) code.Append([slot = SlotOf(*value)](Frame& f) { f.Release(slot); });
   }
 }
 

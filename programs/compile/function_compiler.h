@@ -1,16 +1,19 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "programs/compile/fusion.h"
 #include "programs/compile/kernel_context.h"
 
 namespace pallas_sim {
 
 // Turns one function into code: assigns slots, has each op's definition emit its instructions,
-// frees each vector after its last use, and charges each straight-line block its cost.
+// charges each straight-line block its cost, and has the instructions fused.
 class FunctionCompiler {
  public:
   // `results` is how many i32s the function has to return.
@@ -24,6 +27,9 @@ class FunctionCompiler {
 
   Slot SlotOf(const ir::Value& value);
   ViewSlot ViewOf(const ir::Value& value);
+  // Makes a scalar another name for `source`, at no cost when it runs.
+  void ShareSlot(const ir::Value& scalar, const ir::Value& source);
+  void Offer(Fusible fusible) { offer_ = std::move(fusible); }
   void Preset(const ir::Value& scalar, uint32_t bits);
   // False for a value that a timing-only run does not compute.
   bool IsNeeded(const ir::Value& value) const { return context_.needed[value.id]; }
@@ -40,14 +46,15 @@ class FunctionCompiler {
   FunctionCompiler(KernelContext& context, const CoreProgram& plan)
       : context_(context), plan_(plan) {}
 
-  void CompileOp(const ir::Op& op, Effect effect, Code& code);
-  void EmitReleases(const std::vector<const ir::Value*>& values, Code& code);
+  CompiledOp CompileOp(const ir::Op& op, Effect effect);
 
   KernelContext& context_;
   const CoreProgram& plan_;
   Function function_;
   const ir::Op* op_ = nullptr;
   std::span<ir::Value* const> targets_;
+  // What that op has offered.
+  std::optional<Fusible> offer_;
   // By value id: its slot, or its view's.
   absl::flat_hash_map<int, uint32_t> places_;
 };

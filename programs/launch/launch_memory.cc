@@ -7,6 +7,7 @@
 #include "absl/strings/str_join.h"
 #include "memory/definedness.h"
 #include "memory/footprint.h"
+#include "sim/huge_pages.h"
 #include "sim/text.h"
 
 namespace pallas_sim {
@@ -136,6 +137,7 @@ void LaunchMemory::GiveBytes(const AllocationSpec& spec, Allocation& allocation)
     place = allocation.storage.data();
   }
   allocation.data = static_cast<std::byte*>(place);
+  if (place != input) PreferHugePages(place, allocation.bytes());
   if (input != nullptr) {
     if (input != place) std::memcpy(place, input, allocation.bytes());
   } else if (machine_.options.track_undefined) {

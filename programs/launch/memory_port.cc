@@ -19,8 +19,9 @@ PooledBlock StreamFor(const Processor& processor, const Footprint& footprint) {
   return processor.machine().pool.Take(CeilDiv(footprint.bits(), 8));
 }
 
-void Write(const Footprint& target, const Payload& payload, const Site* site) {
-  target.Write(payload.stream);
+void Write(const Footprint& target, const Payload& payload, const Site* site,
+           ThreadPool* threads = nullptr) {
+  target.Write(payload.stream, threads);
   if (payload.origin != kDefined) target.WriteShadow(payload.shadow, payload.origin, site);
 }
 
@@ -60,7 +61,7 @@ void Add(const Processor& processor, const Footprint& target, Payload payload, c
 void Deposit(const Processor& processor, const Footprint& target, const Payload& payload,
              const Site* site) {
   if (payload.add.has_value()) return Add(processor, target, payload, site);
-  Write(target, payload, site);
+  Write(target, payload, site, &processor.machine().threads);
 }
 
 // Origins are numbered by device, so undefined data gets a new one when it crosses.
@@ -75,7 +76,8 @@ Origin OriginOnArrival(const Processor& processor, Origin origin, const Footprin
 void MoveBytes(const Processor& processor, const Footprint& source, const Footprint& target,
                std::optional<ElementType> add, const Site* site) {
   const Origin origin = OriginOfContents(processor, source, site);
-  if (origin == kDefined && !add.has_value()) return CopyValues(source, target);
+  if (origin == kDefined && !add.has_value())
+    return CopyValues(source, target, &processor.machine().threads);
   const PooledBlock stream = StreamFor(processor, source);
   const PooledBlock shadow = StreamFor(processor, source);
   source.Read(stream.data());

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstring>
 
+#include "programs/ops/direct_store.h"
 #include "programs/ops/families.h"
 #include "programs/ops/operands.h"
 #include "programs/ops/value_access.h"
@@ -241,13 +242,24 @@ void VectorAccess(const ir::Op& op, OpBuilder& builder) {
   const std::optional<Mask> mask = MaskOf(op, builder);
   // Before it had ops of its own for that, JAX compressed a SparseCore's vectors with these.
   if (mask && builder.core_kind() != CoreKind::kTensorCore) return CompressedAccess(op, builder);
-  builder.Emit([access = Transaction(op, builder), block = Block(op, builder), mask](Frame& frame) {
+  const Transaction access(op, builder);
+  const Block block(op, builder);
+  if (access.is_store() && access.result() && !mask && !op.Flag("add")) {
+    const auto store = [=](Frame& frame, Producer produce) {
+      StoreProduced(frame, block.Locate(frame, access.ref()), access.value(), produce,
+                    access.site());
+    };
+    OfferFusion(builder, {.kind = Fusible::Kind::kStore, .store = store});
+  }
+  builder.Emit([=](Frame& frame) {
     if (!mask.has_value()) return block.Move(frame, access);
     const View view = block.Locate(frame, access.ref());
     const uint8_t* enabled = mask->Read(frame);
+    const int64_t count = view.elements();
+    if (std::memchr(enabled, 0, count) == nullptr) return access.Run(frame, view);
     const bool padded = view.ReachesIntoPadding();
     Selection selection;
-    for (int64_t i = 0, count = view.elements(); i < count; ++i) {
+    for (int64_t i = 0; i < count; ++i) {
       if (enabled[i] != 0 && (!padded || IsInArray(view, i))) selection.Add(i, i);
     }
     access.Run(frame, view, selection);

@@ -16,7 +16,8 @@ namespace pallas_sim::simd {
 inline constexpr int kMaxInputs = 4;
 using Inputs = std::array<const std::byte*, kMaxInputs>;
 
-// A loop over arrays of equal length. They need no alignment; the output overlaps no input.
+// A loop over arrays of equal length. They need no alignment. The output overlaps no input, unless
+// it is that very array and has elements of the same size.
 class Kernel {
  public:
   using UnaryLoop = void (*)(const std::byte* input, std::byte* output, int64_t count);
@@ -52,11 +53,15 @@ class Kernel {
   }
 
   template <typename Function, typename... Parameters>
-  static void MapLoop(const void* state, const Inputs& inputs, std::byte* __restrict output,
-                      int64_t count) {
+  static void MapLoop(const void* state, const Inputs& inputs, std::byte* output, int64_t count) {
     const Function function = *static_cast<const Function*>(state);
     const Inputs in = inputs;
     [&]<size_t... kInput>(std::index_sequence<kInput...>) {
+#if defined(__clang__)
+#pragma clang loop vectorize(assume_safety)
+#else
+#pragma GCC ivdep
+#endif
       for (int64_t i = 0; i < count; ++i) {
         const auto result = function(LoadAt<Parameters>(in[kInput], i)...);
         if constexpr (std::is_same_v<decltype(result), const bool>) {

@@ -15,6 +15,8 @@ namespace {
 // A row is first reduced to this many partial results, which fill the widest host vector.
 constexpr int64_t kPartials = 16;
 constexpr int64_t kRowsAtOnce = 32;
+// Less does not repay sharing.
+constexpr int64_t kLanesPerThread = 1 << 13;
 
 template <typename Visit>
 auto WithCombiner(Combiner combiner, const Visit& visit) {
@@ -143,10 +145,17 @@ Reducer::Reducer(Combiner combiner, std::span<const int64_t> shape,
 }
 
 void Reducer::Run(const std::byte* input, const std::byte* initial, std::byte* output,
-                  std::byte* scratch) const {
+                  std::byte* scratch, ThreadPool* threads) const {
   for (int64_t i = 0; i < std::ssize(passes_); ++i) {
     std::byte* reduced = i + 1 == passes_.size() ? output : scratch + i % 2 * intermediate_bytes_;
-    reduce_(passes_[i], input, reduced);
+    const Pass& pass = passes_[i];
+    const auto reduce = [&](int64_t begin, int64_t end) {
+      const int64_t offset = begin * pass.inner * kLaneBytes;
+      reduce_({end - begin, pass.length, pass.inner}, input + offset * pass.length,
+              reduced + offset);
+    };
+    const int64_t least = CeilDiv(kLanesPerThread, pass.length * pass.inner);
+    threads != nullptr ? threads->Split(pass.outer, least, reduce) : reduce(0, pass.outer);
     input = reduced;
   }
   if (initial != nullptr) accumulate_(initial, output, passes_.back().outer * passes_.back().inner);

@@ -5,6 +5,8 @@
 #include <span>
 #include <vector>
 
+#include "sim/thread_pool.h"
+
 namespace pallas_sim::simd {
 
 enum class Combiner : uint8_t {
@@ -37,8 +39,8 @@ class Reducer {
   int64_t scratch_bytes() const { return 2 * intermediate_bytes_; }
 
   // `initial` is null, or has a lane for each of the output's.
-  void Run(const std::byte* input, const std::byte* initial, std::byte* output,
-           std::byte* scratch) const;
+  void Run(const std::byte* input, const std::byte* initial, std::byte* output, std::byte* scratch,
+           ThreadPool* threads = nullptr) const;
 
   // One run of neighbouring dimensions, between those before and those after it.
   struct Pass {

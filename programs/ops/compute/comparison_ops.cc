@@ -3,6 +3,7 @@
 #include <array>
 #include <cmath>
 
+#include "programs/compile/fusion.h"
 #include "programs/ops/compute/elementwise.h"
 #include "programs/ops/compute/families.h"
 #include "programs/ops/compute/movement.h"
@@ -89,6 +90,11 @@ void Select(const ir::Op& op, OpBuilder& builder) {
   const simd::Kernel select = simd::WithWord(ValueBytesOf(type.element), []<typename T>(T) {
     return simd::Kernel::Map([](uint8_t mask, T x, T y) { return mask != 0 ? x : y; });
   });
+  if (condition.is_vector()) {
+    const simd::TiledMap::Port choice = {.bytes = ValueBytesOf(type.element)};
+    const std::array<simd::TiledMap::Port, 3> inputs = {{{.bytes = 1}, choice, choice}};
+    OfferFusion(builder, {.kind = Fusible::Kind::kMap, .map = {{inputs, select, choice}}});
+  }
   const std::span operands(op.operands);
   EmitMovement(builder, op.Result(), operands.subspan(1), operands.first(1),
                [select, slot = builder.SlotOf(op.Operand(0)), count = type.elements(),

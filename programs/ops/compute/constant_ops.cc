@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "programs/ops/compute/families.h"
+#include "programs/ops/compute/movement.h"
 #include "programs/ops/compute/values.h"
 #include "programs/ops/compute/verify.h"
 #include "programs/simd/float_format.h"
@@ -38,6 +39,7 @@ void EmitResident(const ir::Op& op, OpBuilder& builder, Bytes value) {
 void EmitRepeated(const ir::Op& op, OpBuilder& builder, Bytes table, const Shape& strides) {
   const ir::Type& type = op.Result().type;
   const simd::StridedCopy copy(ValueBytesOf(type.element), type.shape, strides);
+  OfferRepetition(builder, type.shape, strides, table);
   if (type.value_bytes() <= kMaxResidentBytes) {
     Bytes value(type.value_bytes());
     copy.Run(table.data(), value.data());

@@ -1,5 +1,6 @@
 #include "programs/ops/compute/elementwise.h"
 
+#include "programs/compile/fusion.h"
 #include "programs/ops/compute/verify.h"
 #include "sim/thread_pool.h"
 
@@ -9,8 +10,9 @@ namespace {
 using simd::Reading;
 using simd::TiledMap;
 
-// In additions. Less does not repay moving the operands to another core's cache.
-constexpr int64_t kWorkPerTask = 1 << 17;
+// Threads share elements by whole cache lines, and only if there are enough to repay that.
+constexpr int64_t kLine = 64;
+constexpr int64_t kLinesPerThread = 256;
 
 void Verify(const ir::Op& op, const LaneFunction& function) {
   RequireValues(op, function.operands.size(), function.result_count);
@@ -80,10 +82,14 @@ Elementwise::Elementwise(const ir::Op& op, OpBuilder& builder, const LaneFunctio
                  (function.result != Reading::kFloat || IsLane(result_, function.result)) &&
                  std::ranges::equal(operands_, function.operands, IsLane)),
       count_(result_.elements * (function.bytewise ? result_.element_bytes() : 1)),
-      tasks_(std::min<int64_t>(builder.options().threads,
-                               result_.elements * function.cost / kWorkPerTask)),
       values_(InputsOf(function, operands_), function.kernel, OutputOf(function, result_)),
-      shadows_(ShadowMapOf(function, operands_, result_)) {}
+      shadows_(ShadowMapOf(function, operands_, result_)) {
+  if (function.result_count > 1 || !op.Result().type.is_vector()) return;
+  OfferFusion(builder, {.kind = Fusible::Kind::kMap,
+                        .map = values_,
+                        .map_steps = function.bytewise ? result_.element_bytes() : 1,
+                        .cost = function.cost});
+}
 
 void Elementwise::operator()(Frame& frame) const {
   simd::Inputs inputs = {};
@@ -108,14 +114,9 @@ void Elementwise::TrackUndefined(Frame& frame) const {
 
 void Elementwise::Apply(const TiledMap& map, const simd::Inputs& inputs, std::byte* output,
                         Frame& frame) const {
-  if (tasks_ <= 1) {
-    map.Run(inputs, output, 0, count_);
-    return;
-  }
-  constexpr int64_t kCacheLine = 64;
-  const int64_t share = RoundUp(CeilDiv(count_, tasks_), kCacheLine);
-  frame.threads().ParallelFor(tasks_, [&](int64_t task) {
-    map.Run(inputs, output, task * share, std::min(count_, (task + 1) * share));
+  const int64_t lines = CeilDiv(count_, kLine);
+  frame.threads().Split(lines, kLinesPerThread, [&](int64_t begin, int64_t end) {
+    map.Run(inputs, output, begin * kLine, std::min(count_, end * kLine));
   });
 }
 

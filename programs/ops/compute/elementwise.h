@@ -65,7 +65,6 @@ class Elementwise {
   bool has_shadow_rule_;
   bool is_direct_;
   int64_t count_;
-  int64_t tasks_;
   simd::TiledMap values_;
   simd::TiledMap shadows_;
 };

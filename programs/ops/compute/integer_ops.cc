@@ -54,6 +54,19 @@ constexpr auto kSignedRemainder = [](I32 x, I32 y) -> I32 {
   return y == -1 ? 0 : x % y;
 };
 
+// The same through double, which holds the quotient well enough and, unlike integers, can be
+// divided a host vector at a time.
+template <auto kFunction, bool kWantsRemainder>
+void SignedDivision(const ir::Op& op, OpBuilder& builder) {
+  const Kernel kernel = Kernel::Map([](I32 x, I32 y) -> U32 {
+    const bool is_plain = static_cast<U32>(y) + 1 > 1;
+    const U32 plain = static_cast<I32>(static_cast<double>(x) / (is_plain ? y : 1));
+    const U32 quotient = is_plain ? plain : y == 0 ? ~0U : 0U - x;
+    return kWantsRemainder ? x - quotient * y : quotient;
+  });
+  EmitElementwise(op, builder, kFunction, {.kernel = kernel, .cost = 8});
+}
+
 template <auto kFunction, auto kRule>
 void Bitwise(const ir::Op& op, OpBuilder& builder) {
   using Byte = uint8_t;
@@ -95,9 +108,9 @@ constexpr auto kOps = std::to_array<OpDefinition>({
     {"arith.muli", kPure, Multiply},
     {"arith.mulsi_extended", kPure, MultiplyExtended<I32, int64_t>},
     {"arith.mului_extended", kPure, MultiplyExtended<U32, uint64_t>},
-    {"arith.divsi", kPure, Lanewise<kSignedQuotient>},
+    {"arith.divsi", kPure, SignedDivision<kSignedQuotient, false>},
     {"arith.divui", kPure, Lanewise<[](U32 x, U32 y) { return y == 0 ? ~0U : x / y; }>},
-    {"arith.remsi", kPure, Lanewise<kSignedRemainder>},
+    {"arith.remsi", kPure, SignedDivision<kSignedRemainder, true>},
     {"arith.remui", kPure, Lanewise<[](U32 x, U32 y) { return y == 0 ? x : x % y; }>},
     {"arith.minsi", kPure, Lanewise<[](I32 x, I32 y) { return std::min(x, y); }>},
     {"arith.minui", kPure, Lanewise<[](U32 x, U32 y) { return std::min(x, y); }>},

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "absl/container/inlined_vector.h"
+#include "programs/compile/function_compiler.h"
 #include "programs/ops/compute/values.h"
 
 namespace pallas_sim::compute {
@@ -55,16 +56,23 @@ void EmitMovement(OpBuilder& builder, const ir::Value& result, std::span<ir::Val
 
 void EmitAlias(const ir::Op& op, OpBuilder& builder) {
   const ir::Type& type = op.Result().type;
-  const Slot source = builder.SlotOf(op.Operand(0));
-  const Slot result = builder.SlotOf(op.Result());
   op.Require(type.value_bytes() == op.Operand(0).type.value_bytes() &&
                  type.kind == op.Operand(0).type.kind,
              "a result of the operand's size");
-  if (type.is_vector()) {
-    builder.Emit([=](Frame& frame) { frame.Alias(result, source); });
-  } else {
-    builder.Emit(
-        [=](Frame& frame) { frame.SetScalar(result, frame[source].bits, frame[source].origin); });
+  if (!type.is_vector()) return builder.compiler().ShareSlot(op.Result(), op.Operand(0));
+  builder.Emit([result = builder.SlotOf(op.Result()), source = builder.SlotOf(op.Operand(0))](
+                   Frame& frame) { frame.Alias(result, source); });
+  if (op.operands.size() == 1 && type.elements() == op.Operand(0).type.elements()) {
+    OfferFusion(builder, {.kind = Fusible::Kind::kAlias});
+  }
+}
+
+void OfferRepetition(OpBuilder& builder, std::span<const int64_t> shape,
+                     std::span<const int64_t> strides, std::vector<std::byte> table) {
+  if (const auto repetition = simd::Repetition::Of(shape, strides)) {
+    OfferFusion(
+        builder,
+        {.kind = Fusible::Kind::kRepetition, .repetition = *repetition, .table = std::move(table)});
   }
 }
 

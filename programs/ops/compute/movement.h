@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <functional>
 #include <span>
+#include <vector>
 
 #include "programs/op_builder.h"
 #include "programs/simd/strided_copy.h"
@@ -21,6 +22,9 @@ void EmitMovement(OpBuilder& builder, const ir::Value& result, std::span<ir::Val
 
 // The op's result is its first operand's bytes, as they are.
 void EmitAlias(const ir::Op& op, OpBuilder& builder);
+// Says that the op's result is its first operand or, if it has none, `table`, read with `strides`.
+void OfferRepetition(OpBuilder& builder, std::span<const int64_t> shape,
+                     std::span<const int64_t> strides, std::vector<std::byte> table = {});
 // The op's result is a copy of its first operand, starting `offset` elements in.
 void EmitCopy(const ir::Op& op, OpBuilder& builder, const simd::StridedCopy& copy,
               int64_t offset = 0);

@@ -22,7 +22,8 @@ struct Reduction {
     const HeldBytes input = LanesOf(frame, operands[0], reading);
     const HeldBytes initial = has_initial ? LanesOf(frame, operands[1], reading) : HeldBytes();
     SetLanes(frame, result, reading, [&](std::byte* output) {
-      reducer.Run(input.data, initial.data, output, frame.Scratch(reducer.scratch_bytes()).data());
+      reducer.Run(input.data, initial.data, output, frame.Scratch(reducer.scratch_bytes()).data(),
+                  &frame.threads());
     });
 
     const Origin origin = OriginOf(frame, operands);

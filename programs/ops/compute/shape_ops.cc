@@ -41,6 +41,7 @@ void Broadcast(const ir::Op& op, OpBuilder& builder) {
     if (source.shape[d] == 1) strides[d] = 0;
   }
   strides.insert(strides.begin(), added, 0);
+  OfferRepetition(builder, result.shape, strides);
   if (IsConstantZero(op.Result()) && EmitSharedZeros(op, builder)) return;
   EmitCopy(op, builder, StridedCopy(ValueBytesOf(source.element), result.shape, strides));
 }
@@ -112,6 +113,13 @@ void Concatenate(const ir::Op& op, OpBuilder& builder) {
     length += shape[dimension];
   }
   op.Require(length == result.shape[dimension], "operands that add up to the result");
+  if (std::ranges::count(op.operands, op.operands[0]) == std::ssize(op.operands)) {
+    Shape shape = op.Operand(0).type.shape;
+    Shape steps = StridesOf(shape);
+    shape.insert(shape.begin() + dimension, std::ssize(op.operands));
+    steps.insert(steps.begin() + dimension, 0);
+    OfferRepetition(builder, shape, steps);
+  }
   EmitMovement(builder, op.Result(), op.operands, {},
                [parts = std::move(parts)](Frame&, Sources sources, std::byte* target) {
                  for (size_t i = 0; i < parts.size(); ++i) {
