@@ -30,12 +30,16 @@ if(PALLAS_SIM_SANITIZE)
   add_compile_options(${flags})
   add_compile_definitions(PALLAS_SIM_SANITIZED HWY_COMPILE_ONLY_STATIC)
   add_link_options(${flags})
+  # That one is the vector code that users run, and not Highway's far slower stand-in for it.
+  if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+    add_compile_options(-march=haswell -maes)
+  endif()
 endif()
 
 # In a sanitized build, gives `target` the precompiled headers that are called `group`: the usual
-# ones, and HEADERS.
+# ones, and HEADERS, which come from the libraries LINKS.
 function(pallas_sim_precompile target group)
-  cmake_parse_arguments(PARSE_ARGV 2 arg "" "" "HEADERS")
+  cmake_parse_arguments(PARSE_ARGV 2 arg "" "" "HEADERS;LINKS")
   if(NOT PALLAS_SIM_SANITIZE OR PALLAS_SIM_PYTHON)
     return()
   endif()
@@ -47,7 +51,7 @@ function(pallas_sim_precompile target group)
       <set> <span> <string> <thread> <variant> <vector> <absl/container/flat_hash_map.h>
       <absl/container/flat_hash_set.h> <absl/container/inlined_vector.h> <absl/status/statusor.h>
       <absl/strings/str_cat.h> <absl/strings/str_format.h> <absl/strings/str_join.h> ${arg_HEADERS})
-    target_link_libraries(${group} PRIVATE absl::statusor Threads::Threads)
+    target_link_libraries(${group} PRIVATE absl::statusor Threads::Threads ${arg_LINKS})
   endif()
   target_precompile_headers(${target} REUSE_FROM ${group})
 endfunction()

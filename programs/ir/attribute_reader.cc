@@ -1,6 +1,7 @@
 #include "programs/ir/attribute_reader.h"
 
 #include <algorithm>
+#include <bit>
 #include <charconv>
 
 #include "absl/strings/ascii.h"
@@ -13,14 +14,20 @@ namespace {
 
 using Kind = Attribute::Kind;
 
-bool IsWithinLimits(const Type& type) {
+// Empty for a type within the limits.
+std::string ExcessOf(const Type& type) {
+  if (type.shape.size() > limits::kRank) {
+    return absl::StrCat(" (more than ", limits::kRank, " dimensions)");
+  }
   const int64_t most = type.is_vector() ? limits::kVectorElements : limits::kArrayElements;
   int64_t elements = 1;
   for (const int64_t size : type.shape) {
-    if (size > most / elements) return false;
+    if (size > most / elements) {
+      return absl::StrCat(" (more than 2^", std::countr_zero<uint64_t>(most), " elements)");
+    }
     elements *= std::max<int64_t>(size, 1);
   }
-  return type.shape.size() <= limits::kRank;
+  return "";
 }
 
 }  // namespace
@@ -67,7 +74,8 @@ Type AttributeReader::ReadType() {
     }
   }
   if (known) return type;
-  return {.unknown = std::string(absl::StripAsciiWhitespace(ToAbsl(scanner_.Since(start))))};
+  return {.unknown = absl::StrCat(absl::StripAsciiWhitespace(ToAbsl(scanner_.Since(start))),
+                                  ExcessOf(type))};
 }
 
 bool AttributeReader::ReadShaped(Type& type) {
@@ -78,7 +86,7 @@ bool AttributeReader::ReadShaped(Type& type) {
   }
   const Type element = ReadType();
   type.element = element.element;
-  bool known = element.is_scalar() && IsWithinLimits(type);
+  bool known = element.is_scalar() && ExcessOf(type).empty();
   if (type.is_vector()) {
     known = known && !IsSemaphore(type.element) &&
             std::find(type.shape.begin(), type.shape.end(), kDynamic) == type.shape.end();

@@ -51,22 +51,30 @@ void Fields(Is<FindingPolicy> auto& policy, auto field) {
   field("allow", policy.allow);
 }
 
-// Paths, threads and time-outs belong to the host, and the chip is stored as its text.
+// Threads, paths and time-outs belong to the host.
+void Fields(Is<EngineOptions> auto& options, auto field) {
+  field("seed", options.seed);
+  field("precision", options.precision);
+  field("timing_only", options.timing_only);
+  field("track_undefined", options.track_undefined);
+  field("spin_budget", options.spin_budget);
+}
+
+void Fields(Is<RecorderOptions> auto& options, auto field) {
+  field("kernel_glob", options.kernel_glob);
+  field("devices", options.devices);
+  field("from_seconds", options.from_seconds);
+  field("to_seconds", options.to_seconds);
+}
+
 void Fields(Is<SessionOptions> auto& options, auto field) {
   field("chip_text", options.chip_text);
   field("devices", options.devices);
   field("topology", options.topology);
-  field("seed", options.engine.seed);
-  field("precision", options.engine.precision);
-  field("timing_only", options.engine.timing_only);
-  field("track_undefined", options.engine.track_undefined);
-  field("spin_budget", options.engine.spin_budget);
+  field("engine", options.engine);
   field("checks", options.checks);
   field("policy", options.policy);
-  field("trace_kernel", options.recorder.kernel_glob);
-  field("trace_devices", options.recorder.devices);
-  field("trace_from", options.recorder.from_seconds);
-  field("trace_to", options.recorder.to_seconds);
+  field("recorder", options.recorder);
 }
 
 }  // namespace pallas_sim::capture
