@@ -40,6 +40,11 @@ struct Capture {
   // See Session::NoteMeeting.
   struct Meeting {};
 
+  // See Session::EndProgram.
+  struct ProgramEnd {
+    bool failed = false;
+  };
+
   // Errors are one line, which starts with the path.
   static absl::StatusOr<Capture> Read(const std::string& path,
                                       capture::Ending ending = capture::Ending::kRequired);
@@ -51,7 +56,7 @@ struct Capture {
   absl::Status Replay(Session& session) const;
 
   SessionOptions options;
-  std::vector<std::variant<KernelSpec, FindingPolicy, Meeting, Launch, Ended>> steps;
+  std::vector<std::variant<KernelSpec, FindingPolicy, Meeting, Launch, Ended, ProgramEnd>> steps;
   // What the values point into.
   std::shared_ptr<const std::string> file;
 };

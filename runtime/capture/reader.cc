@@ -112,6 +112,8 @@ class Reader {
       capture_.steps.emplace_back(Get<FindingPolicy>(json, "policy"));
     } else if (event == "meeting") {
       capture_.steps.emplace_back(Capture::Meeting{});
+    } else if (event == "program_end") {
+      capture_.steps.emplace_back(Capture::ProgramEnd{Field<bool>(json, "failed")});
     } else if (event == "kernel") {
       ReadKernel(json);
     } else if (event == "launch") {

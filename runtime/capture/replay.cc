@@ -34,6 +34,12 @@ class Player {
                     [end](absl::Status status) { end->set_value(std::move(status)); });
   }
 
+  void operator()(Capture::ProgramEnd end) {
+    // XLA has waited for all launches by now, unless the file says otherwise.
+    for (; waited_for_ < ends_.size(); ++waited_for_) ends_[waited_for_].wait();
+    session_.EndProgram(end.failed).IgnoreError();
+  }
+
   void operator()(const Capture::Ended& ended) {
     const absl::Status& status = ends_.at(ended.launch).get();
     // The other failures are findings, or follow from them.
@@ -75,6 +81,7 @@ class Player {
   std::map<int64_t, Buffer> buffers_;
   std::vector<int64_t> calls_;
   std::vector<std::shared_future<absl::Status>> ends_;
+  size_t waited_for_ = 0;
   absl::Status refusal_;
 };
 

@@ -143,6 +143,11 @@ void CaptureWriter::NoteMeeting() {
   state_->Write("meeting", {});
 }
 
+void CaptureWriter::EndProgram(bool failed) {
+  const std::lock_guard lock(state_->mutex);
+  state_->Write("program_end", {{"failed", failed}});
+}
+
 void CaptureWriter::SetPolicy(const FindingPolicy& policy) {
   const std::lock_guard lock(state_->mutex);
   const Json fields = ToJson(policy);

@@ -20,6 +20,7 @@ class CaptureWriter {
   // Returns what `compile` does, which is the number of the call.
   int64_t Register(const KernelSpec& spec, absl::FunctionRef<int64_t()> compile);
   void NoteMeeting();
+  void EndProgram(bool failed);
   void SetPolicy(const FindingPolicy& policy);
   // Returns `done`, which now also notes the launch's end.
   Session::Done Launch(int64_t call, int device, std::span<const HostArray> operands,
