@@ -155,7 +155,7 @@ def test_a_further_device_takes_longer_to_reach_unless_the_torus_wraps(start_run
 def test_a_report_does_not_depend_on_the_order_in_which_devices_arrive(start_run):
     def report(late):
         def dawdle(device):
-            time.sleep(0.05 * (device == late))
+            time.sleep(0.05 * (int(device) == late))
             return np.float32(0)
 
         def program(x):
