@@ -82,6 +82,7 @@ bool Director::RunAlone(Job& job) {
   {
     const std::lock_guard lock(machine_mutex_);
     if (running_.contains(job.request.device)) return false;
+    const bool has_peers = job.request.call->spec.devices.size() > 1;
     Ensemble ensemble(machine_);
     ensemble.Add(std::move(job.request));
     ensemble.Run();
@@ -89,6 +90,7 @@ bool Director::RunAlone(Job& job) {
     if (stuck) ensemble.ReportDeadlock({});
     errors = Verdict(ensemble, stuck);
     errors.has_value() ? ensemble.Halt() : ensemble.ReleaseFinished();
+    program_failed_ = program_failed_ || (errors.has_value() && has_peers);
   }
   job.done(StatusOf(errors));
   return true;
@@ -140,6 +142,13 @@ void Director::Direct() {
 std::vector<Director::Outcome> Director::RunRound(std::vector<Job> jobs,
                                                   const std::vector<int>& absent) {
   const std::lock_guard machine_lock(machine_mutex_);
+  std::vector<Outcome> outcomes;
+  if (!ensemble_.has_value() && program_failed_) {
+    for (Job& job : jobs) {
+      outcomes.emplace_back(std::move(job.done), absl::AbortedError("an earlier kernel failed"));
+    }
+    return outcomes;
+  }
   if (!ensemble_.has_value()) ensemble_.emplace(machine_);
   for (const Job& job : jobs) ensemble_->Add(job.request);
   ensemble_->Run();
@@ -148,10 +157,10 @@ std::vector<Director::Outcome> Director::RunRound(std::vector<Job> jobs,
   if (stuck) ensemble_->ReportDeadlock(absent);
   const std::optional<std::string> errors = Verdict(*ensemble_, stuck);
   errors.has_value() ? ensemble_->Halt() : ensemble_->ReleaseFinished();
+  program_failed_ = program_failed_ || errors.has_value();
 
   const std::lock_guard lock(mutex_);
   for (Job& job : jobs) running_.emplace(job.request.device, std::move(job));
-  std::vector<Outcome> outcomes;
   for (auto entry = running_.begin(); entry != running_.end();) {
     const bool ended = !ensemble_->Has(entry->first);
     if (ended) outcomes.emplace_back(std::move(entry->second.done), StatusOf(errors));

@@ -40,6 +40,10 @@ class Director {
   ~Director() { Stop(); }
 
   void Submit(Job job);
+  // Once a launch of a program of several devices has failed, that program's communicating launches
+  // fail without running until this is called: they would only miss what the first left undone.
+  // The caller holds `machine_mutex`.
+  void EndProgram() { program_failed_ = false; }
   // Ends all that is waiting. Later jobs fail.
   void Stop();
 
@@ -61,6 +65,9 @@ class Director {
   FindingLog& log_;
   std::mutex& machine_mutex_;
   const Timeouts timeouts_;
+
+  // Guarded by `machine_mutex_`.
+  bool program_failed_ = false;
 
   // Only the director's thread changes these two. For `running_` it holds both mutexes.
   std::optional<Ensemble> ensemble_;

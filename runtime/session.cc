@@ -188,6 +188,7 @@ void Session::SetPolicy(const FindingPolicy& policy) {
 absl::Status Session::EndProgram(bool failed) {
   if (state_->capture != nullptr) state_->capture->EndProgram(failed);
   const std::lock_guard lock(state_->machine_mutex);
+  state_->director.EndProgram();
   if (failed) {
     std::vector<int> devices(state_->topology.device_count());
     std::iota(devices.begin(), devices.end(), 0);
