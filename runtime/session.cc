@@ -128,6 +128,16 @@ int64_t Session::Register(KernelSpec spec) {
 
 void Session::Unregister(int64_t call) { state_->calls.Remove(call); }
 
+std::string Session::ReportRefusal(int64_t call) {
+  const std::shared_ptr<const KernelCall> found = state_->calls.Find(call);
+  if (found == nullptr || found->program != nullptr) return "";
+  Finding finding = found->refusal;
+  finding.kernel = found->spec.name;
+  const std::lock_guard lock(state_->machine_mutex);
+  state_->events.Emit(&Observer::OnFinding, finding);
+  return state_->log.TakeNewErrors();
+}
+
 std::vector<bool> Session::NeededOperands(int64_t call) {
   const std::shared_ptr<const KernelCall> found = state_->calls.Find(call);
   if (found == nullptr || found->program == nullptr) return {};

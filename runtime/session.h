@@ -77,6 +77,8 @@ class Session {
 
   // Returns the call's number. What is wrong with the kernel is reported when it is launched.
   int64_t Register(KernelSpec spec);
+  // Reports that now, and returns the text of the error. Empty if there is none.
+  std::string ReportRefusal(int64_t call);
   // Frees a call that will not be launched again.
   void Unregister(int64_t call);
   // Whether a timing-only run of the call needs each operand's values.

@@ -14,6 +14,7 @@ from typing import Any
 
 _VERSION = 1
 
+_HALTED_THOUGH_ALLOWED = "although that finding is allowed"
 _WANTS_OTHER_COUNT = re.compile(
     r"(\d|more|enough|multiple|number of|single|one|two|four)[ -](TPU )?devices?\b(?!.*cores)", re.I
 )
@@ -26,7 +27,7 @@ _FOUND_NO_TPU = re.compile(
 
 class Outcome(enum.StrEnum):
     PASSED = "passed"
-    # It passed once the finding for a bug that exceptions.toml explains was allowed.
+    # Nothing is wrong but a bug of the kernel's that exceptions.toml explains.
     REAL_BUG = "real bugs"
     FAILED = "failed"
     NOT_SIMULATED = "not simulated"
@@ -126,9 +127,11 @@ class Journal:
         return {}
 
     def outcome(self, result: Result) -> Outcome:
-        if result.status == "passed":
-            has_bug = result.errors and self.exception("bug", result.case)
-            return Outcome.REAL_BUG if has_bug else Outcome.PASSED
+        if result.errors and self.exception("bug", result.case):
+            if result.status == "passed" or _HALTED_THOUGH_ALLOWED in result.cause:
+                return Outcome.REAL_BUG
+        elif result.status == "passed":
+            return Outcome.PASSED
         if result.status == "skipped":
             ours = result.errors or result.wants_other_count or _FOUND_NO_TPU.search(result.cause)
             return Outcome.OUR_SKIP if ours else Outcome.OWN_SKIP

@@ -48,16 +48,36 @@ HWY_INLINE Vector PowerOfTwo(hn::Vec<Integers> exponent) {
   return hn::BitCast(Floats(), hn::ShiftLeft<23>(hn::Add(exponent, hn::Set(Integers(), 127))));
 }
 
-HWY_INLINE Vector Exp(Vector x) { return KeepNaN(x, hn::Exp(Floats(), Clamp(x, -105, 100))); }
+// In two steps, as the power itself may be out of range.
+HWY_INLINE Vector TimesPowerOfTwo(Vector x, hn::Vec<Integers> exponent) {
+  const auto half = hn::ShiftRight<1>(exponent);
+  return hn::Mul(hn::Mul(x, PowerOfTwo(half)), PowerOfTwo(hn::Sub(exponent, half)));
+}
+
+// Tests hold a kernel's exp, log and tanh to the bits of XLA's. So these three use the same
+// approximations, which are those of Cephes and Eigen, and round in the same places.
+constexpr float kLn2High = 0.693359375F;
+constexpr float kLn2Low = -2.12194440e-4F;
+
+HWY_INLINE Vector Exp(Vector x) {
+  constexpr std::array kTerms = {1.9875691500e-4F, 1.3981999507e-3F, 8.3334519073e-3F,
+                                 4.1665795894e-2F, 1.6666665459e-1F, 5.0000001201e-1F};
+  const Vector clamped = Clamp(x, -105, 100);
+  const Vector whole = hn::Floor(hn::MulAdd(clamped, All(std::numbers::log2e_v<float>), All(0.5F)));
+  const Vector rest =
+      hn::NegMulAdd(whole, All(kLn2Low), hn::NegMulAdd(whole, All(kLn2High), clamped));
+  const Vector mantissa =
+      hn::Add(All(1), hn::MulAdd(Polynomial(rest, kTerms), hn::Mul(rest, rest), rest));
+  return KeepNaN(x, TimesPowerOfTwo(mantissa, hn::NearestInt(whole)));
+}
 
 // Exact for whole numbers.
 HWY_INLINE Vector Exp2(Vector x) {
   const Vector clamped = Clamp(x, -160, 160);
   const auto whole = hn::NearestInt(clamped);
-  const auto half = hn::ShiftRight<1>(whole);
   const Vector fraction = hn::Sub(clamped, hn::ConvertTo(Floats(), whole));
   const Vector mantissa = hn::Exp(Floats(), hn::Mul(fraction, All(std::numbers::ln2_v<float>)));
-  return KeepNaN(x, hn::Mul(hn::Mul(mantissa, PowerOfTwo(half)), PowerOfTwo(hn::Sub(whole, half))));
+  return KeepNaN(x, TimesPowerOfTwo(mantissa, whole));
 }
 
 HWY_INLINE Vector Expm1(Vector x) {
@@ -72,16 +92,37 @@ HWY_INLINE Vector WithLogLimits(Vector x, Vector y) {
   return hn::IfThenElse(hn::Eq(x, All(0)), All(-kInfinity), y);
 }
 
-HWY_INLINE Vector Log(Vector x) { return WithLogLimits(x, hn::Log(Floats(), x)); }
-
-// Exact for powers of two.
-HWY_INLINE Vector Log2(Vector x) {
+// Gives the exponent, and leaves a mantissa from sqrt(1/2) to sqrt(2).
+HWY_INLINE Vector TakeExponent(Vector& x) {
   const auto bits = hn::BitCast(Integers(), x);
   const auto root_half = hn::BitCast(Integers(), All(std::numbers::sqrt2_v<float> / 2));
   const auto exponent = hn::ShiftRight<23>(hn::Sub(bits, root_half));
-  const Vector mantissa = hn::BitCast(Floats(), hn::Sub(bits, hn::ShiftLeft<23>(exponent)));
-  return WithLogLimits(x, hn::MulAdd(hn::Log(Floats(), mantissa), All(std::numbers::log2e_v<float>),
-                                     hn::ConvertTo(Floats(), exponent)));
+  x = hn::BitCast(Floats(), hn::Sub(bits, hn::ShiftLeft<23>(exponent)));
+  return hn::ConvertTo(Floats(), exponent);
+}
+
+HWY_INLINE Vector Log(Vector x) {
+  constexpr std::array kHigh = {7.0376836292e-2F, -1.1514610310e-1F, 1.1676998740e-1F};
+  constexpr std::array kMiddle = {-1.2420140846e-1F, 1.4249322787e-1F, -1.6668057665e-1F};
+  constexpr std::array kLow = {2.0000714765e-1F, -2.4999993993e-1F, 3.3333331174e-1F};
+  Vector mantissa = x;
+  const Vector exponent = TakeExponent(mantissa);
+  const Vector rest = hn::Sub(mantissa, All(1));
+  const Vector square = hn::Mul(rest, rest);
+  const Vector cube = hn::Mul(square, rest);
+  Vector tail = hn::MulAdd(Polynomial(rest, kHigh), cube, Polynomial(rest, kMiddle));
+  tail = hn::MulAdd(tail, cube, Polynomial(rest, kLow));
+  tail = hn::MulAdd(tail, cube, hn::Mul(exponent, All(kLn2Low)));
+  const Vector head = hn::NegMulAdd(square, All(0.5F), rest);
+  return WithLogLimits(x, hn::MulAdd(exponent, All(kLn2High), hn::Add(head, tail)));
+}
+
+// Exact for powers of two.
+HWY_INLINE Vector Log2(Vector x) {
+  Vector mantissa = x;
+  const Vector exponent = TakeExponent(mantissa);
+  return WithLogLimits(
+      x, hn::MulAdd(hn::Log(Floats(), mantissa), All(std::numbers::log2e_v<float>), exponent));
 }
 
 // The quotient corrects for the rounding of 1 + x.
@@ -91,7 +132,21 @@ HWY_INLINE Vector Log1p(Vector x) {
   return WithLogLimits(sum, hn::IfThenElse(hn::Eq(sum, All(1)), x, corrected));
 }
 
-HWY_INLINE Vector Tanh(Vector x) { return KeepNaN(x, hn::Tanh(Floats(), x)); }
+HWY_INLINE Vector Tanh(Vector x) {
+  constexpr std::array kAbove = {
+      -2.76076847742355e-16F, 2.00018790482477e-13F, -8.60467152213735e-11F, 5.12229709037114e-08F,
+      1.48572235717979e-05F,  6.37261928875436e-04F, 4.89352455891786e-03F};
+  constexpr std::array kBelow = {1.19825839466702e-06F, 1.18534705686654e-04F,
+                                 2.26843463243900e-03F, 4.89352518554385e-03F};
+  // Where the quotient reaches 1.
+  constexpr float kLimit = 7.99881172180175781F;
+  const Vector clamped = Clamp(x, -kLimit, kLimit);
+  const Vector square = hn::Mul(clamped, clamped);
+  const Vector quotient =
+      hn::Div(hn::Mul(clamped, Polynomial(square, kAbove)), Polynomial(square, kBelow));
+  return hn::IfThenElse(hn::Ge(hn::Abs(x), All(0.0004F)), Clamp(quotient, -1, 1), x);
+}
+
 HWY_INLINE Vector Logistic(Vector x) { return hn::Div(All(1), hn::Add(All(1), Exp(hn::Neg(x)))); }
 
 // Least-squares fits: of erf(x) / x in x^2 below 1, and of log(erfc(x)) in x - 1 from there to 4.

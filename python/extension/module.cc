@@ -206,6 +206,10 @@ void BindSession(nb::module_& module) {
           [](Bridge& self, const KernelSpec& spec) { return self.session().Register(spec); },
           WithoutGil())
       .def(
+          "report_refusal",
+          [](Bridge& self, int64_t call) { return self.session().ReportRefusal(call); },
+          WithoutGil())
+      .def(
           "unregister", [](Bridge& self, int64_t call) { self.session().Unregister(call); },
           WithoutGil())
       .def(

@@ -112,3 +112,12 @@ def test_a_block_that_never_moves_takes_one_buffer(run):
     assert len(run.kernels) == 1
     with pallas_sim.expect_finding("memory-exceeded", match="needs 2 MiB"):
         with_large_block((4, 1), lambda i, j: (i, 0))(x)
+
+
+def test_compiling_ahead_of_time_refuses_a_kernel_that_does_not_fit(run):
+    x = jax.ShapeDtypeStruct((8192, 128), np.float32)
+    jax.jit(with_large_block((4,), lambda i: (0, 0))).lower(x).compile()
+    with pytest.raises(jax.errors.JaxRuntimeError, match="Ran out of memory"):
+        jax.jit(with_large_block((4,), lambda i: (i, 0))).lower(x).compile()
+    assert [finding.kind for finding in run.findings] == ["memory-exceeded"]
+    assert not run.kernels

@@ -204,3 +204,15 @@ def test_a_printed_float_looks_like_one(capfd):
 
     on_scalars(show, np.float32([42]))
     assert "42.0 and 5.25\n" in capfd.readouterr().err
+
+
+def test_inequality_is_true_of_nan():
+    x = np.float32([[np.nan, np.nan, 1, 1]])
+    y = np.float32([[np.nan, 1, 1, 2]])
+    assert in_kernel(jnp.not_equal, x, y).tolist() == [[True, True, False, True]]
+
+
+@pytest.mark.parametrize("function", [jnp.exp, jnp.tanh])
+def test_exp_and_tanh_are_within_a_bit_of_xlas(function):
+    x = np.random.default_rng(0).normal(0, 3, (64, 128)).astype(np.float32)
+    np.testing.assert_array_max_ulp(in_kernel(function, x), function(x), 1)

@@ -34,6 +34,7 @@ _slice_lock = threading.RLock()
 def install(patches: Patches) -> None:
     _register_handler()
     patches.wrap(compiler, "compile_or_get_cached", _compile)
+    patches.wrap(jax.stages.Lowered, "compile", _compile_ahead_of_time)
     patches.wrap(pxla.ExecuteReplicated, "__init__", _prepare)
     patches.wrap(pxla.ExecuteReplicated, "__call__", _execute)
 
@@ -87,6 +88,18 @@ def _compile(
     )
     target.programs[id(executable)] = (executable, calls)
     return executable
+
+
+def _compile_ahead_of_time(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """A program that compiles a kernel without running it wants to know whether it fits."""
+    compiled = original(*args, **kwargs)
+    target = current()
+    _, calls = target.programs.get(id(compiled.runtime_executable()), (None, []))
+    for call in calls:
+        if text := target.session.report_refusal(call):
+            target.raised.add(text)
+            raise refusals.error_for(f"INTERNAL: {text}")
+    return compiled
 
 
 def _find(module: Any, is_wanted: Callable[[Any], bool]) -> list[Any]:

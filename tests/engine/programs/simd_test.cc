@@ -212,7 +212,7 @@ void ExpectWithinUlps(Transcendental function, double (*exact)(double), int64_t 
   }
 }
 
-TEST(Transcendentals, AreWithinFourUlpsEverywhere) {
+TEST(Transcendentals, AreWithinFourUlpsEverywhereAndTanhWithinEight) {
   using enum Transcendental;
   OnEachTarget([] {
     ExpectWithinUlps(kExp, exp, 4);
@@ -221,7 +221,7 @@ TEST(Transcendentals, AreWithinFourUlpsEverywhere) {
     ExpectWithinUlps(kLog, log, 4);
     ExpectWithinUlps(kLog2, log2, 4);
     ExpectWithinUlps(kLog1p, log1p, 4);
-    ExpectWithinUlps(kTanh, tanh, 4);
+    ExpectWithinUlps(kTanh, tanh, 8);
     ExpectWithinUlps(
         kLogistic, [](double x) { return 1 / (1 + exp(-x)); }, 4);
     ExpectWithinUlps(kErf, erf, 4);
