@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "checks/liveness/semaphore_uses.h"
+
 namespace pallas_sim {
 namespace {
 
@@ -18,7 +20,9 @@ Ledger& Ledger::Of(const Semaphore& semaphore) {
   return *ledger;
 }
 
-std::string Ledger::Name() const { return Semaphore{.array = array, .position = position}.Name(); }
+std::string Ledger::Name() const {
+  return NameInText({.kind = kind, .array = array, .position = position});
+}
 
 Shared<Batch> Ledger::JoinBatch(const Site* site) {
   if (open_batch == nullptr) {

@@ -109,7 +109,7 @@ void ExplainShortWait(const Record& transfer, const Batch& batch, Finding& findi
   const auto amount = [&](int64_t count) {
     return ledger.kind == SemaphoreKind::kDma ? Counted(count, "byte") : StrCat(count);
   };
-  std::string note = StrCat("the wait takes ", amount(wait.amount), " from ", Quoted(ledger.Name()),
+  std::string note = StrCat("the wait takes ", amount(wait.amount), " from ", ledger.Name(),
                             ", but ", wait.amount + wait.spare, " are on their way");
   if (batch.other_site == nullptr) {
     finding.help = "wait for the whole size of the copy, on a semaphore that nothing else feeds";
@@ -171,7 +171,7 @@ void RaceFindings::ExplainUnfinished(const Record& transfer, const CoreId& core,
     ExplainShortWait(transfer, batch, finding);
   } else if (ledger.kind != SemaphoreKind::kPipeline) {
     finding.notes.push_back(
-        StrCat("nothing has waited on ", Quoted(ledger.Name()), " since the ", noun, " started"));
+        StrCat("nothing has waited on ", ledger.Name(), " since the ", noun, " started"));
     finding.help = "wait for the copy first";
   }
 }
@@ -183,6 +183,11 @@ Finding RaceFindings::Race(const Conflict& conflict, const Record& earlier, Byte
   } else {
     finding.notes.emplace_back("no chain of signals and waits puts one of them before the other");
     finding.help = "signal after the first access, and wait for the signal before the second";
+  }
+  if (earlier.by.transfer && earlier.by.core != conflict.later.core &&
+      earlier.batches[0]->ledger->owner == cores_[conflict.later.core] &&
+      finding.labels.size() == 2) {
+    StrAppend(&finding.help, ", or let its sender start it only on a signal that follows this");
   }
   ExplainPipeline(conflict, finding);
   if (bytes == Bytes::kDiffer) return finding;
@@ -221,7 +226,7 @@ Finding RaceFindings::InAnotherSchedule(const BrokenReliance& broken) const {
   const Doubt& doubt = broken.doubt;
   Finding finding =
       conflict.with_allocation ? MissingBarrier(conflict) : BareRace(conflict, nullptr);
-  const std::string name = Quoted(doubt.semaphore->Name());
+  const std::string name = doubt.semaphore->Name();
   finding.labels.push_back({doubt.wait_site, cores_[doubt.waiter],
                             StrCat("this wait on ", name, " cannot tell who paid for it")});
   finding.labels.push_back(

@@ -12,10 +12,11 @@ from twins.kit import PAIRS
 import pallas_sim
 
 
+@pytest.mark.parametrize("seed", [0, 7])
 @pytest.mark.parametrize("name", PAIRS)
-def test_only_the_broken_twin_is_reported_with_its_lines_and_names(name):
+def test_only_the_broken_twin_is_reported_with_its_lines_and_names(name, seed):
     pair = PAIRS[name]
-    with pallas_sim.simulate(**pair.options) as run:
+    with pallas_sim.simulate(seed=seed, **pair.options) as run:
         np.testing.assert_array_equal(*pair.function(bug=False))
         assert not run.findings, run.findings[0].text
         with contextlib.suppress(jax.errors.JaxRuntimeError):

@@ -4,9 +4,11 @@ import base64
 import functools
 import itertools
 import json
+import os
 import re
 from typing import Any
 
+from jax._src import source_info_util
 from jax._src.interpreters import mlir
 from jax._src.lib import tpu
 from jax._src.lib.mlir import ir, passmanager
@@ -32,7 +34,7 @@ def read_kernel(op: Any, default_vmem_limit: int | None) -> _engine.KernelSpec:
     spec = _engine.KernelSpec()
     spec.name = op.attributes["kernel_name"].value if "kernel_name" in op.attributes else "kernel"
     spec.ir = _generic_form(call["body"])
-    spec.call_stack = _call_stack(op.location)
+    spec.call_stack = _call_stack(op.location) or _present_line()
     spec.result_count = len(op.results)
     spec.aliases = aliases(op)
     spec.resident_operands = [
@@ -84,6 +86,13 @@ def _call_stack(location: Any) -> list[_engine.Site]:
         _engine.Site(_unescape(file), int(line), int(column), int(end or line), int(last or column))
         for (file, line, column, end, last), _ in spans
     ]
+
+
+def _present_line() -> list[_engine.Site]:
+    """Stands in where JAX transforms the kernel itself, with no line of the author's between."""
+    frames = source_info_util.user_frames(source_info_util.current().traceback)
+    frame = next((f for f in frames if not f.file_name.startswith(os.path.dirname(__file__))), None)
+    return [_engine.Site(frame.file_name, *frame[2:])] if frame else []
 
 
 def _unescape(text: str) -> str:

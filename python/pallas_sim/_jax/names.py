@@ -35,6 +35,7 @@ def install(patches: Patches) -> None:
     patches.wrap(core, "eval_jaxpr", _pass_names_on)
     patches.wrap(mpmd, "_dedup_consts_and_unify_jaxpr_signatures", _name_closed_over_refs)
     patches.wrap(lowering, "_lower_jaxpr_to_func_common", _name_arguments)
+    patches.wrap(lowering, "lower_jaxpr_to_transform_func", _place_index_map)
     # A cached lowering would give every allocation of one type the name of the first.
     uncacheable = lowering._uncacheable_primitives | {core.empty_ref_p}
     patches.set(lowering, "_uncacheable_primitives", uncacheable)
@@ -97,14 +98,19 @@ def _variable_holding(value: Any) -> str | None:
 
 def _name_arguments(original: Callable[..., Any], jaxpr: Any, *args: Any, **kwargs: Any) -> Any:
     function = original(jaxpr, *args, **kwargs)
-    # An index map that only returns its arguments has no other op to take its line from.
-    file, line = jaxpr.debug_info.func_filename, jaxpr.debug_info.func_lineno
-    if not jaxpr.eqns and file and line and source_info_util.is_user_filename(file):
-        list(function.entry_block.operations)[-1].location = ir.Location.file(file, line, 0)
     names = _argument_names(jaxpr)
     for argument, name in zip(reversed(list(function.arguments)), reversed(names), strict=False):
         if name:
             argument.set_location(ir.Location.name(name))
+    return function
+
+
+def _place_index_map(original: Callable[..., Any], jaxpr: Any, *args: Any, **kwargs: Any) -> Any:
+    """One that only returns its arguments has no other op to take its line from."""
+    function = original(jaxpr, *args, **kwargs)
+    file, line = jaxpr.debug_info.func_filename, jaxpr.debug_info.func_lineno
+    if not jaxpr.eqns and file and line and source_info_util.is_user_filename(file):
+        list(function.entry_block.operations)[-1].location = ir.Location.file(file, line, 0)
     return function
 
 

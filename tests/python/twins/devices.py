@@ -301,7 +301,7 @@ def barrier_along_the_other_axis_of_the_mesh(bug):
     mesh, spec = jax.sharding.Mesh(np.reshape(jax.devices(), (4, 2)), ("x", "y")), jax.P(("x", "y"))
     swap = call(kernel, X[:1], [VMEM], [DMA, DMA], collective_id=0)
     run = jax.shard_map(swap, mesh=mesh, in_specs=spec, out_specs=spec, check_vma=False)
-    return jax.jit(run)(X), X[np.arange(N) ^ 1]
+    return jax.jit(run)(X), X[np.arange(N) ^ 1]  # here
 
 
 def _start(kernel, x, semaphores=1):

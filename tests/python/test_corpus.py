@@ -1,0 +1,48 @@
+"""Each script of corpus/ is clean as it is. With --bug it gives the finding that its header names,
+at a line marked `# here`."""
+
+import contextlib
+import re
+import runpy
+import sys
+from pathlib import Path
+
+import jax
+import pytest
+
+import pallas_sim
+
+SCRIPTS = sorted((Path(__file__).parent / "corpus").glob("*.py"))
+
+
+def header(script, key):
+    return re.search(rf"(?m)^# {key}: (.+)$", script.read_text())[1]
+
+
+def findings_of(script, monkeypatch, *arguments):
+    monkeypatch.setattr(sys, "argv", [str(script), *arguments])
+    with pallas_sim.simulate(header(script, "chip"), devices=int(header(script, "devices"))) as run:
+        with contextlib.suppress(*[jax.errors.JaxRuntimeError] * len(arguments)):
+            runpy.run_path(str(script))
+    assert run.kernels or run.findings
+    return run.findings
+
+
+@pytest.mark.parametrize("script", SCRIPTS, ids=lambda script: script.stem)
+def test_a_correct_kernel_is_right_and_clean(script, monkeypatch):
+    assert [finding.text for finding in findings_of(script, monkeypatch)] == []
+
+
+@pytest.mark.parametrize(
+    "script", [s for s in SCRIPTS if header(s, "expect") != "none"], ids=lambda script: script.stem
+)
+def test_a_bug_is_reported_at_its_line(script, monkeypatch):
+    lines = enumerate(script.read_text().splitlines(), 1)
+    marked = {(str(script), number) for number, line in lines if line.endswith("# here")}
+    findings = findings_of(script, monkeypatch, "--bug")
+    assert any(
+        finding.kind in header(script, "expect").split(" | ")
+        and (finding.severity == "error" or finding.kind == "uninitialized-read")
+        and marked & {(site.file, site.line) for site in finding.sites}
+        for finding in findings
+    ), "\n".join(finding.text for finding in findings)
