@@ -1,5 +1,6 @@
 #include "runtime/director.h"
 
+#include <algorithm>
 #include <ctime>
 
 namespace pallas_sim {
@@ -10,6 +11,9 @@ using Clock = std::chrono::steady_clock;
 constexpr std::chrono::milliseconds kPollInterval{100};
 // A process that uses less than this share of one core is computing nothing.
 constexpr double kIdleShare = 0.03;
+// A kernel under no branch is all but sure to be reached, so a device that is late for it, asleep
+// in a host callback perhaps, gets this many times as long.
+constexpr int kLongerWithoutBranch = 12;
 
 bool NeedsOtherDevices(const KernelCall& call) {
   return call.spec.devices.size() > 1 && call.program != nullptr &&
@@ -26,7 +30,7 @@ class Patience {
  public:
   explicit Patience(Director::Timeouts timeouts) : timeouts_(timeouts) {}
 
-  bool HasRunOut() {
+  bool HasRunOut(bool under_branch) {
     const Clock::time_point now = Clock::now();
     const std::chrono::duration<double> busy(static_cast<double>(std::clock() - cpu_) /
                                              CLOCKS_PER_SEC);
@@ -34,7 +38,8 @@ class Patience {
       idle_since_ = now;
       cpu_ = std::clock();
     }
-    return now - idle_since_ >= timeouts_.idle || now - began_ >= timeouts_.total;
+    const auto idle = timeouts_.idle * (under_branch ? 1 : kLongerWithoutBranch);
+    return now - idle_since_ >= idle || now - began_ >= timeouts_.total;
   }
 
  private:
@@ -113,7 +118,11 @@ std::vector<int> Director::AbsentDevices() const {
 bool Director::AwaitDevices(std::unique_lock<std::mutex>& lock) {
   changed_.wait(lock, [&] { return stopping_ || !waiting_.empty() || !running_.empty(); });
   Patience patience(timeouts_);
-  while (!stopping_ && !machine_.interrupted && !AbsentDevices().empty() && !patience.HasRunOut()) {
+  const auto is_under_branch = [](const auto& entry) {
+    return entry.second.front().request.call->spec.conditional;
+  };
+  while (!stopping_ && !machine_.interrupted && !AbsentDevices().empty() &&
+         !patience.HasRunOut(!running_.empty() || std::ranges::any_of(waiting_, is_under_branch))) {
     const int64_t arrivals = arrivals_;
     changed_.wait_for(lock, kPollInterval);
     if (arrivals != arrivals_) patience = Patience(timeouts_);

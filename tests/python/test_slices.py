@@ -153,9 +153,9 @@ def test_a_further_device_takes_longer_to_reach_unless_the_torus_wraps(start_run
 
 
 def test_a_report_does_not_depend_on_the_order_in_which_devices_arrive(start_run):
-    def report(late):
+    def report(late, seconds):
         def dawdle(device):
-            time.sleep(0.05 * (int(device) == late))
+            time.sleep(seconds * (int(device) == late))
             return np.float32(0)
 
         def program(x):
@@ -166,8 +166,8 @@ def test_a_report_does_not_depend_on_the_order_in_which_devices_arrive(start_run
         np.testing.assert_array_equal(on_ring(program, 4), rolled(4, 2) + 1)
         return run.kernels
 
-    first, second = (report(late) for late in (0, 3))
-    assert first == second
+    # A device that sleeps for seconds is late, and not absent.
+    assert report(late=0, seconds=0.05) == report(late=3, seconds=2)
 
 
 @pytest.mark.simulate(devices=4)
