@@ -1,5 +1,6 @@
 """Rules that allow a finding by its kind and place."""
 
+import re
 import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -52,10 +53,14 @@ def project_rules(folder: Path) -> list[_engine.AllowRule]:
     if file is None:
         return []
     try:
-        tools = tomllib.loads(file.read_text(encoding="utf-8")).get("tool", {})
+        tools = tomllib.loads(file.read_text(encoding="utf-8-sig")).get("tool", {})
     except (OSError, ValueError) as error:
         raise UsageError(f"{file}: {error}") from error
-    table = tools.get("pallas-sim", {}) if isinstance(tools, dict) else {}
+    tools = tools if isinstance(tools, dict) else {}
+    for name in tools.keys() - {"pallas-sim"}:
+        if re.fullmatch(r"(?i)pallas.?sim", name):
+            raise UsageError(f"{file}: [tool.{name}] must be spelt [tool.pallas-sim]")
+    table = tools.get("pallas-sim", {})
     rules = table.get("allow", []) if isinstance(table, dict) else None
     if not isinstance(rules, list) or table.keys() - {"allow"}:
         raise UsageError(f"{file}: [tool.pallas-sim] takes only `allow`, a list of tables")

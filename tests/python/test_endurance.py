@@ -19,14 +19,15 @@ import pallas_sim
 
 
 class _Mallinfo(ctypes.Structure):
-    _fields_ = [(name, ctypes.c_size_t) for name in "a b c d mapped f g used i j".split()]
+    _fields_ = (("counters", ctypes.c_size_t * 10),)
 
 
 def heap_bytes():
     """What is allocated, which unlike the resident size owes nothing to chance."""
     mallinfo = ctypes.CDLL(None).mallinfo2
     mallinfo.restype = _Mallinfo
-    return mallinfo().used + mallinfo().mapped
+    _, _, _, _, mapped, _, _, in_use, _, _ = mallinfo().counters
+    return mapped + in_use
 
 
 def count_of(what):

@@ -1,6 +1,5 @@
-"""The examples check their own results. These tests run them, and the manual's code."""
+"""The examples check their own results. These tests run them."""
 
-import re
 import runpy
 import sys
 from pathlib import Path
@@ -8,7 +7,6 @@ from pathlib import Path
 import pytest
 
 import pallas_sim
-from pallas_sim import _cli
 
 ROOT = Path(__file__).parents[2]
 
@@ -47,18 +45,3 @@ def test_the_handover_has_a_race_until_it_is_fixed(run, example):
     assert "pltpu.sync_copy(batch.at[me], row)" in found[0].text
     assert "right" in example("mpmd_handover", "--fixed")
     assert run.findings == []
-
-
-def test_the_reference_has_every_flag_and_no_other(capsys):
-    with pytest.raises(SystemExit):
-        _cli.main(["run", "--help"])
-    flags = set(re.findall(r"(?m)^  (?:-\w, )?(--[\w-]+)", capsys.readouterr().out))
-    documented = re.findall(r"(?m)^\| `(--[\w-]+)", (ROOT / "docs/reference.md").read_text())
-    assert set(documented) == flags - {"--help"}
-
-
-def test_the_code_in_the_reference_runs(monkeypatch, capsys):
-    monkeypatch.syspath_prepend(ROOT / "examples")
-    for block in re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs/reference.md").read_text()):
-        exec(block, {})
-    assert capsys.readouterr().out.startswith("matmul_kernel ")

@@ -133,6 +133,14 @@ def test_rules_come_from_the_nearest_pyproject(tmp_path, monkeypatch):
     assert str(run).endswith("1 launch, no findings, 1 allowed")
 
 
+def test_a_misspelt_table_of_rules_is_not_passed_over(tmp_path, monkeypatch):
+    text = '[[tool.pallas_sim.allow]]\nkind = "race"'
+    (tmp_path / "pyproject.toml").write_text(text, encoding="utf-8-sig")
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(pallas_sim.UsageError, match=r"must be spelt \[tool.pallas-sim\]"):
+        pallas_sim.simulate().__enter__()
+
+
 @pytest.mark.parametrize(
     ("options", "complaint"),
     [
@@ -165,6 +173,12 @@ def test_a_private_name_that_moved_is_one_line_and_leaves_jax_alone(monkeypatch)
     with pytest.raises(pallas_sim.UsageError, match=r"private name.*compile_or_get_cached"):
         pallas_sim.simulate().__enter__()
     assert jax.default_backend() == "cpu"
+
+
+def test_a_private_name_that_is_first_used_by_a_kernel_is_named_too(run, monkeypatch):
+    monkeypatch.delattr("jax._src.compiler.backend_compile_and_load")
+    with pytest.raises(pallas_sim.UsageError, match=r"private name.*backend_compile_and_load"):
+        jax.jit(kernels.add_one)(TILE)
 
 
 def test_a_notebook_shows_the_timeline_and_names_stay_text(monkeypatch):

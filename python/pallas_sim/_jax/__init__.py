@@ -10,14 +10,13 @@ from types import ModuleType
 
 from pallas_sim import _engine
 from pallas_sim._errors import UsageError
-from pallas_sim._jax.patches import Patches
+from pallas_sim._jax.patches import SUPPORTED_JAX, Patches, moved_name
 from pallas_sim._jax.target import Target, targets
 
 __all__ = ["Target", "attach", "detach"]
 
 _OLDEST = (0, 11, 1)
 _FIRST_UNSUPPORTED = (0, 13)
-_SUPPORTED = "0.11.1 to 0.12.x"
 
 _patches = Patches()
 
@@ -60,17 +59,14 @@ def _install() -> None:
     version = sys.modules["jax"].__version__
     numbers = tuple(int(number) for number in re.findall(r"\d+", version)[:3])
     if not _OLDEST <= numbers < _FIRST_UNSUPPORTED:
-        raise UsageError(f"JAX {version} is not supported: install JAX {_SUPPORTED}")
+        raise UsageError(f"JAX {version} is not supported: install JAX {SUPPORTED_JAX}")
     try:
         from pallas_sim._jax import compiler, devices, lowering, names
 
         for part in (devices, lowering, names, compiler):
             part.install(_patches)
     except (ImportError, AttributeError, KeyError) as error:
-        raise UsageError(
-            f"JAX {version} lacks a private name that pallas-sim uses ({error}): "
-            f"install a released JAX {_SUPPORTED}, or a newer pallas-sim"
-        ) from error
+        raise moved_name(error) from error
     _clear_caches()
 
 

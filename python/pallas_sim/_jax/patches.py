@@ -2,8 +2,30 @@
 
 import contextlib
 import functools
+import inspect
+import os
+import sys
+import traceback
 from collections.abc import Callable, MutableMapping
 from typing import Any
+
+from pallas_sim._errors import UsageError
+
+SUPPORTED_JAX = "0.11.1 to 0.12.x"
+
+
+def moved_name(error: Exception) -> UsageError:
+    return UsageError(
+        f"JAX {sys.modules['jax'].__version__} lacks a private name that pallas-sim uses "
+        f"({error}): install a released JAX {SUPPORTED_JAX}, or a newer pallas-sim"
+    )
+
+
+def _is_our_look_up(error: AttributeError) -> bool:
+    """Whether our own code asked a module or an object of JAX's for something that it has not."""
+    owner = error.obj.__name__ if inspect.ismodule(error.obj) else type(error.obj).__module__
+    file = traceback.extract_tb(error.__traceback__)[-1].filename
+    return owner.startswith("jax") and os.path.dirname(file) == os.path.dirname(__file__)
 
 
 class Patches:
@@ -24,7 +46,13 @@ class Patches:
 
         @functools.wraps(original)
         def wrapped(*args: Any, **kwargs: Any) -> Any:
-            return wrapper(original, *args, **kwargs)
+            try:
+                return wrapper(original, *args, **kwargs)
+            except AttributeError as error:
+                # Many names are first used when a kernel is compiled.
+                if _is_our_look_up(error):
+                    raise moved_name(error) from error
+                raise
 
         self.set(owner, name, wrapped)
 
