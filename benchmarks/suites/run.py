@@ -50,13 +50,15 @@ def _parse_flags() -> argparse.Namespace:
     add("--state", type=Path, default=Path("build/suites"), help="default: build/suites")
     add("--timeout", type=float, default=300, help="CPU seconds for a case (default: 300)")
     add("--budget", type=float, default=math.inf, help="CPU seconds after which to leave a file")
+    add("--examples", type=int, help="at most this many for a case that uses Hypothesis")
     add("--retry", action="store_true", help="run again the cases that failed or had errors")
     add("--no-run", action="store_true", help="only print what is known")
     add("--verbose", action="store_true", help="also list warnings and the reasons for own skips")
     add("--pytest-args", type=shlex.split, default=[], metavar="'ARGS'", help="more for pytest")
     flags = parser.parse_args()
-    if min(flags.sample, flags.timeout, flags.budget, *flags.devices) <= 0:
-        parser.error("--sample, --timeout, --budget and --devices must be positive")
+    numbers = (flags.sample, flags.timeout, flags.budget, flags.examples, *flags.devices)
+    if any(number is not None and number <= 0 for number in numbers):
+        parser.error("--sample, --timeout, --budget, --devices and --examples must be positive")
     for path in flags.paths:
         if not _test_files(path):
             parser.error(f"there is no test file at {path}")
@@ -121,6 +123,7 @@ def _run_file(journal: Journal, sample: Sample, flags: argparse.Namespace) -> No
             devices=devices,
             case_seconds=flags.timeout,
             file_seconds=end - _workers_seconds(),
+            examples=flags.examples,
             pytest_args=flags.pytest_args,
         )
         _run_worker(journal, job)

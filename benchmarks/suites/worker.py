@@ -30,6 +30,7 @@ class Job:
     devices: int
     case_seconds: float
     file_seconds: float
+    examples: int | None
     pytest_args: list[str]
 
 
@@ -46,6 +47,19 @@ def _is_for_interpreter(item: pytest.Item) -> bool:
 def _end_process_after(cpu_seconds: float) -> None:
     signal.setitimer(signal.ITIMER_PROF, cpu_seconds)
     signal.setitimer(signal.ITIMER_REAL, cpu_seconds * _WALL_FACTOR)
+
+
+def _limit_examples(limit: int) -> None:
+    """Suites make Hypothesis's settings themselves, so no profile of ours would last."""
+    settings = importlib.import_module("hypothesis").settings
+    original = settings.__init__
+
+    def limited(*args: Any, **kwargs: Any) -> None:
+        original(*args, **{**kwargs, "max_examples": min(kwargs.get("max_examples", limit), limit)})
+
+    settings.__init__ = limited
+    settings.register_profile("limited")
+    settings.load_profile("limited")
 
 
 class _Plugin:
@@ -109,6 +123,8 @@ def main(text: str) -> int:
     faulthandler.enable()
     for timer in (signal.SIGPROF, signal.SIGALRM):
         faulthandler.register(timer, chain=True)
+    if job.examples is not None:
+        _limit_examples(job.examples)
     words = [
         *(job.test_file, f"--pallas-sim={job.chip}", f"--pallas-sim-devices={job.devices}"),
         *("-qs", "--tb=short", "--assert=plain", "-p", "no:cacheprovider", *job.pytest_args),
