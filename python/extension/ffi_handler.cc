@@ -4,10 +4,10 @@
 #include <memory>
 #include <mutex>
 #include <stdexcept>
-#include <thread>
 #include <vector>
 
 #include "extension/bridge.h"
+#include "extension/spare_threads.h"
 #include "xla/ffi/api/ffi.h"
 
 namespace pallas_sim {
@@ -112,7 +112,7 @@ class Completion {
     }
     const std::lock_guard lock(mutex_);
     if (handed_over_) {
-      std::thread(Settle, promise_, std::move(status)).detach();
+      RunOnSpareThread([promise = promise_, status] { Settle(promise, status); });
     } else {
       Settle(promise_, status);
     }
