@@ -165,6 +165,14 @@ void CopyValues(const Footprint& source, const Footprint& target, ThreadPool* th
       SameShape(*from, *to) && (from->elements() == 0 || CopyStrided(*from, *to, threads))) {
     return;
   }
+  if (source.buffer().data != target.buffer().data && source.bits() % 8 == 0) {
+    if (std::byte* bytes = to != nullptr ? ContiguousBytes(*to) : nullptr) {
+      return source.Read(bytes, threads);
+    }
+    if (const std::byte* bytes = from != nullptr ? ContiguousBytes(*from) : nullptr) {
+      return target.Write(bytes, threads);
+    }
+  }
   std::vector<std::byte> stream(CeilDiv(source.bits(), 8));
   source.Read(stream.data(), threads);
   target.Write(stream.data(), threads);

@@ -11,7 +11,8 @@ namespace pallas_sim {
 namespace {
 
 // Less does not repay sharing.
-constexpr int64_t kBytesPerThread = 32 << 10;
+constexpr int64_t kBytesPerThread = 64 << 10;
+constexpr int64_t kInterleaved = 32;
 
 // Nested loops over two arrays at once, in bits.
 class PairedLoops {
@@ -82,8 +83,32 @@ class PairedLoops {
     std::memcpy(to, from, kBytes);
   }
 
+  // Joins two rows of 16-bit elements into one of words, as attention kernels load their caches.
+  static void Interleave(const std::byte* __restrict low, const std::byte* __restrict high,
+                         std::byte* __restrict words, int64_t count) {
+    // The compiler vectorises a loop of constant length.
+    for (int64_t first = 0; first < count; first += kInterleaved) {
+      for (int64_t i = 0; i < kInterleaved; ++i) {
+        uint16_t lower = 0;
+        uint16_t upper = 0;
+        std::memcpy(&lower, low + (first + i) * 2, 2);
+        std::memcpy(&upper, high + (first + i) * 2, 2);
+        const uint32_t word = lower | uint32_t{upper} << 16;
+        std::memcpy(words + (first + i) * 4, &word, 4);
+      }
+    }
+  }
+
+  bool Interleaves(const Loop& parts) const {
+    const Loop& row = loops_[0];
+    return run_ == 16 && parts.count == 2 && parts.to_stride == 16 && row.from_stride == 16 &&
+           row.to_stride == 32 && row.count % kInterleaved == 0;
+  }
+
   void CopyLoop(const Loop& loop, size_t depth, const std::byte* from, std::byte* to) const {
-    if (depth > 0) {
+    if (depth == 1 && Interleaves(loop)) {
+      Interleave(from, from + loop.from_stride / 8, to, loops_[0].count);
+    } else if (depth > 0) {
       Repeat(loop, from, to, [&](const std::byte* f, std::byte* t) {
         CopyLoop(loops_[depth - 1], depth - 1, f, t);
       });

@@ -34,6 +34,16 @@ bool SpinBriefly(const Ready& ready) {
   return false;
 }
 
+// What a task captures lies just above it. Asking another core for those lines all at once takes
+// no longer than following one pointer does.
+void FetchCallersStack(const void* task) {
+  constexpr uintptr_t kLine = 64;
+  for (uintptr_t line = 0; line < 12; ++line) {
+    __builtin_prefetch(
+        reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(task) + line * kLine));
+  }
+}
+
 }  // namespace
 
 ThreadPool::ThreadPool(int threads) : threads_(std::max(threads, 1)) {}
@@ -114,6 +124,7 @@ void ThreadPool::Worker::Serve() {
     }
     State seen = State::kOffered;
     if (state.compare_exchange_strong(seen, State::kWorking)) {
+      FetchCallersStack(share.task);
       share.Run();
       state.store(State::kIdle, std::memory_order_release);
     }

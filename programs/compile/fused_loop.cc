@@ -14,9 +14,10 @@ namespace {
 using simd::LaneChain;
 using Kind = Fusible::Kind;
 
-// In additions, and in tiles. Less does not repay sharing.
-constexpr int64_t kWorkPerTask = 1 << 14;
-constexpr int64_t kTilesPerTask = 4;
+// A task needs this many elements, or this much work in additions, to repay sharing. Products,
+// reductions and copies start to share at blocks of the same size, so that data stays in one cache.
+constexpr int64_t kElementsPerTask = 1 << 15;
+constexpr int64_t kWorkPerTask = 1 << 19;
 
 struct FusedLoop {
   struct Input {
@@ -101,9 +102,10 @@ class LoopBuilder {
     loop_.chain.Finish();
     loop_.result = compiler_.SlotOf(*result_);
     loop_.elements = type.elements();
-    loop_.tasks = std::clamp<int64_t>(std::min(type.elements() * cost_ / kWorkPerTask,
-                                               type.elements() / LaneChain::kTile / kTilesPerTask),
-                                      1, std::max(compiler_.context().options.threads, 1));
+    const int64_t tasks =
+        std::max(loop_.elements / kElementsPerTask, loop_.elements * cost_ / kWorkPerTask);
+    loop_.tasks =
+        std::max<int64_t>(std::min<int64_t>(tasks, compiler_.context().options.threads), 1);
     loop_.separately = std::move(separately);
     return std::move(loop_);
   }

@@ -232,6 +232,23 @@ void CompressedAccess(const ir::Op& op, OpBuilder& builder) {
   });
 }
 
+Selection EnabledIn(const View& view, const uint8_t* enabled) {
+  const int64_t count = view.elements();
+  const auto find = [&](int64_t from, int flag) {
+    const auto* found =
+        static_cast<const uint8_t*>(std::memchr(enabled + from, flag, count - from));
+    return found == nullptr ? count : found - enabled;
+  };
+  const bool padded = view.ReachesIntoPadding();
+  Selection selection;
+  for (int64_t at = find(0, 1); at < count;) {
+    const int64_t end = padded ? at + 1 : find(at, 0);
+    if (!padded || IsInArray(view, at)) selection.Add(at, at, end - at);
+    at = find(end, 1);
+  }
+  return selection;
+}
+
 void VectorAccess(const ir::Op& op, OpBuilder& builder) {
   op.Require(Transaction::ValueOf(op).type.is_vector(), "a vector");
   if (op.Find("sublane_mask") != nullptr &&
@@ -255,14 +272,7 @@ void VectorAccess(const ir::Op& op, OpBuilder& builder) {
     if (!mask.has_value()) return block.Move(frame, access);
     const View view = block.Locate(frame, access.ref());
     const uint8_t* enabled = mask->Read(frame);
-    const int64_t count = view.elements();
-    if (std::memchr(enabled, 0, count) == nullptr) return access.Run(frame, view);
-    const bool padded = view.ReachesIntoPadding();
-    Selection selection;
-    for (int64_t i = 0; i < count; ++i) {
-      if (enabled[i] != 0 && (!padded || IsInArray(view, i))) selection.Add(i, i);
-    }
-    access.Run(frame, view, selection);
+    access.Run(frame, view, EnabledIn(view, enabled));
   });
 }
 

@@ -107,15 +107,15 @@ Payload PayloadOf(const Register& value, const View& view, bool add) {
 
 }  // namespace
 
-void Selection::Add(int64_t in_value, int64_t in_view) {
+void Selection::Add(int64_t in_value, int64_t in_view, int64_t count) {
   if (!pieces_.empty()) {
     Piece& last = pieces_.back();
     if (last.in_value + last.count == in_value && last.in_view + last.count == in_view) {
-      ++last.count;
+      last.count += count;
       return;
     }
   }
-  pieces_.push_back({in_value, in_view, 1});
+  pieces_.push_back({in_value, in_view, count});
 }
 
 bool IsInArray(const View& view, int64_t position) {
@@ -139,7 +139,7 @@ void LoadView(Frame& frame, const View& view, std::optional<Slot> result, const 
   }
   const int64_t count = view.elements();
   ReadElements(frame, view.type, count, frame.Allocate(*result),
-               [&](std::byte* to) { source.Read(to); });
+               [&](std::byte* to) { source.Read(to, &frame.threads()); });
   if (origin == kDefined) return;
   frame.SetShadow(*result, origin, [&](std::byte* shadow) {
     ReadElements(frame, view.type, count, shadow, [&](std::byte* to) { source.ReadShadow(to); });

@@ -18,7 +18,7 @@ class Selection {
     int64_t count;
   };
 
-  void Add(int64_t in_value, int64_t in_view);
+  void Add(int64_t in_value, int64_t in_view, int64_t count = 1);
   const std::vector<Piece>& pieces() const { return pieces_; }
 
  private:

@@ -23,7 +23,8 @@ constexpr int64_t kLhsStride = kBlockDepth + 16;
 // Rows that are at most this many bytes apart do not either, and are multiplied where they lie.
 constexpr int64_t kNearRows = 2048;
 // Less work than this does not repay waking a thread.
-constexpr int64_t kProductsPerTask = 1 << 21;
+constexpr int64_t kProductsPerTask = 1 << 22;
+constexpr int64_t kLeastRowsEach = 32;
 
 void MultiplyWideIntegers(const PanelProduct& product) {
   const int64_t width = PanelWidth();
@@ -121,7 +122,7 @@ void Gemm::RunTask(const Arrays& arrays, int64_t task, int64_t tasks, float* scr
   Range columns = {0, spec_.columns};
   if (spec_.batches % tasks == 0) {
     batches = share(spec_.batches, 1);
-  } else if (spec_.depth > 2 * spec_.rows && spec_.columns % (tasks * panel_width_) == 0) {
+  } else if (spec_.rows < tasks * kLeastRowsEach && spec_.columns % (tasks * panel_width_) == 0) {
     // Each task would pack all of the right operand for few rows. Otherwise rows are the better
     // cut, since the ops around this one are cut by rows too.
     columns = share(spec_.columns, panel_width_);
@@ -154,7 +155,10 @@ void Gemm::MultiplyPart(const Arrays& arrays, Range rows, Range columns, float* 
     const std::byte* addend = k == 0 ? arrays.addend : arrays.output;
     for (int64_t column = columns.begin; column < columns.end; column += panel_width_) {
       const Range part = {column, std::min(column + panel_width_, columns.end)};
-      PackPanel(arrays.rhs, depth, part, panel + panel_floats_, panel);
+      PackPanel(PartOf(arrays.rhs, k, part), panel + panel_floats_, panel);
+      const MatrixPart ahead = part.end < columns.end
+                                   ? PartOf(arrays.rhs, k, {part.end, columns.end})
+                                   : PartOf(arrays.rhs, depth.end, columns);
       const int64_t offset = (rows.begin * spec_.columns + column) * kLaneBytes;
       (wide_integers_ ? MultiplyWideIntegers
                       : MultiplyPanel)({.rows = rows.size(),
@@ -167,31 +171,41 @@ void Gemm::MultiplyPart(const Arrays& arrays, Range rows, Range columns, float* 
                                         .output = arrays.output + offset,
                                         .output_stride = spec_.columns,
                                         .integer = spec_.integer,
-                                        .pairs = elements_per_lane_ == 2});
+                                        .pairs = elements_per_lane_ == 2,
+                                        .ahead = ahead});
     }
   }
 }
 
-void Gemm::PackPanel(const std::byte* rhs, Range depth, Range columns, float* staging,
-                     float* panel) const {
-  const int64_t lanes = depth.size() / elements_per_lane_;
-  if (columns.size() < panel_width_) std::fill_n(panel, lanes * panel_width_, 0.0F);
+MatrixPart Gemm::PartOf(const std::byte* rhs, int64_t k, Range columns) const {
+  if (k == spec_.depth) return {};
+  const int64_t depth = std::min(kBlockDepth * elements_per_lane_, spec_.depth - k);
+  const int64_t width = std::min(columns.size(), panel_width_);
   const int bytes = rhs_.element_bytes;
   if (spec_.rhs_transposed) {
-    Rows rows = {rhs + (columns.begin * spec_.depth + depth.begin) * bytes, spec_.depth * bytes};
-    if (rhs_.converts()) rows = rhs_.Copy(rows, columns.size(), depth.size(), staging, lanes);
-    return Transpose(kLaneBytes, columns.size(), lanes, rows.data, rows.stride / kLaneBytes,
-                     BytesOf(panel), panel_width_);
+    return {rhs + (columns.begin * spec_.depth + k) * bytes, spec_.depth * bytes, width,
+            depth * bytes};
   }
-  Rows rows = {rhs + (depth.begin * spec_.columns + columns.begin) * bytes, spec_.columns * bytes};
-  if (elements_per_lane_ == 1) {
-    rhs_.Copy(rows, depth.size(), columns.size(), panel, panel_width_);
-    return;
+  return {rhs + (k * spec_.columns + columns.begin) * bytes, spec_.columns * bytes, depth,
+          width * bytes};
+}
+
+void Gemm::PackPanel(const MatrixPart& part, float* staging, float* panel) const {
+  const int64_t count = part.row_bytes / rhs_.element_bytes;
+  const int64_t columns = spec_.rhs_transposed ? part.rows : count;
+  const int64_t lanes = (spec_.rhs_transposed ? count : part.rows) / elements_per_lane_;
+  if (columns < panel_width_) std::fill_n(panel, lanes * panel_width_, 0.0F);
+  Rows rows = {part.data, part.stride};
+  if (spec_.rhs_transposed) {
+    if (rhs_.converts()) rows = rhs_.Copy(rows, part.rows, count, staging, lanes);
+    Transpose(kLaneBytes, columns, lanes, rows.data, rows.stride / kLaneBytes, BytesOf(panel),
+              panel_width_);
+  } else if (elements_per_lane_ == 1) {
+    rhs_.Copy(rows, part.rows, count, panel, panel_width_);
+  } else {
+    if (rhs_.converts()) rows = rhs_.Copy(rows, part.rows, count, staging, panel_width_ / 2);
+    PairRows(rows.data, rows.stride, lanes, columns, panel);
   }
-  if (rhs_.converts()) {
-    rows = rhs_.Copy(rows, depth.size(), columns.size(), staging, panel_width_ / 2);
-  }
-  PairRows(rows.data, rows.stride, lanes, columns.size(), panel);
 }
 
 }  // namespace pallas_sim::simd

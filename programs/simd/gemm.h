@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "memory/element_type.h"
+#include "programs/simd/gemm_tile.h"
 #include "programs/simd/kernel.h"
 #include "sim/thread_pool.h"
 
@@ -74,8 +75,9 @@ class Gemm {
   int64_t TaskCount(const ThreadPool& threads) const;
   void RunTask(const Arrays& arrays, int64_t task, int64_t tasks, float* scratch) const;
   void MultiplyPart(const Arrays& arrays, Range rows, Range columns, float* scratch) const;
-  void PackPanel(const std::byte* rhs, Range depth, Range columns, float* staging,
-                 float* panel) const;
+  // What one panel is made of. It is empty past the end of the depth.
+  MatrixPart PartOf(const std::byte* rhs, int64_t k, Range columns) const;
+  void PackPanel(const MatrixPart& part, float* staging, float* panel) const;
 
   GemmSpec spec_;
   // The products are too wide for f32 to sum exactly, so the lanes hold i32.

@@ -1,5 +1,6 @@
 #include "programs/simd/gemm_tile.h"
 
+#include <algorithm>
 #include <cstring>
 
 #include "programs/simd/elements.h"
@@ -103,9 +104,22 @@ void MultiplyRows(const PanelProduct& product, int64_t row) {
   for (int r = 0; r < kRows; ++r) std::memcpy(output + r * stride, padded + r * kWidth, row_bytes);
 }
 
+HWY_INLINE void Prefetch(const MatrixPart& part, int64_t first_row, int64_t end_row) {
+  constexpr int64_t kLine = 64;
+  for (int64_t row = first_row; row < std::min(end_row, part.rows); ++row) {
+    for (int64_t at = 0; at < part.row_bytes; at += kLine) {
+      __builtin_prefetch(part.data + row * part.stride + at, 0, 2);
+      // GCC takes a loop of prefetches for one without effect, and drops it.
+      asm volatile("");
+    }
+  }
+}
+
 template <bool kPairs>
 void MultiplyAllRows(const PanelProduct& product) {
-  for (int64_t row = 0; row < product.rows;) {
+  const int64_t ahead_each = product.ahead.rows * kTileRows / product.rows + 1;
+  for (int64_t row = 0, fetched = 0; row < product.rows; fetched += ahead_each) {
+    Prefetch(product.ahead, fetched, fetched + ahead_each);
     const int64_t left = product.rows - row;
     // A tile of two rows has too few sums to keep the host's multipliers busy.
     if (left >= kTileRows && left != 8) {

@@ -5,6 +5,14 @@
 
 namespace pallas_sim::simd {
 
+// Part of an operand. The sizes are in bytes.
+struct MatrixPart {
+  const std::byte* data = nullptr;
+  int64_t stride = 0;
+  int64_t rows = 0;
+  int64_t row_bytes = 0;
+};
+
 // output = addend + lhs * panel, for one panel of the right operand. Sizes and strides are in
 // lanes.
 struct PanelProduct {
@@ -25,6 +33,8 @@ struct PanelProduct {
   // Each lane of the operands holds two bf16 that are neighbours along the depth. The
   // second's product is added first, as XLA's CPU back end has it on the same hosts.
   bool pairs = false;
+  // What will be packed next. It is fetched into the cache meanwhile, a little with each tile.
+  MatrixPart ahead;
 };
 
 int64_t PanelWidth();

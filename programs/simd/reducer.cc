@@ -16,7 +16,7 @@ namespace {
 constexpr int64_t kPartials = 16;
 constexpr int64_t kRowsAtOnce = 32;
 // Less does not repay sharing.
-constexpr int64_t kLanesPerThread = 1 << 13;
+constexpr int64_t kLanesPerThread = 1 << 15;
 
 template <typename Visit>
 auto WithCombiner(Combiner combiner, const Visit& visit) {

@@ -1,4 +1,4 @@
-"""Chains of elementwise ops run as one loop, often straight into the ref that they are stored to."""
+"""Chains of elementwise ops run as one loop, often straight into the ref that stores them."""
 
 import jax
 import jax.numpy as jnp
@@ -37,7 +37,7 @@ def random_program(seed, shape):
     return program
 
 
-@pytest.mark.parametrize("shape", [(8, 128), (3, 17, 200), (136, 384)], ids=str)
+@pytest.mark.parametrize("shape", [(8, 128), (3, 17, 200), (184, 384)], ids=str)
 def test_random_chains_give_what_jax_gives(shape):
     arrays = [small_integers(shape, np.int32, seed) for seed in (1, 2)]
     assert_as_in_jax(lambda x, y: [random_program(s, shape)(x, y) for s in (0, 1)], *arrays)

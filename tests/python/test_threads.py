@@ -9,7 +9,7 @@ from jax.experimental.pallas import tpu as pltpu
 
 import pallas_sim
 
-DEVICES, ROWS, DEPTH, COLUMNS = 4, 200, 384, 256
+DEVICES, ROWS, DEPTH, COLUMNS = 4, 296, 384, 256
 
 
 def kernel(x_ref, w_ref, out_ref, inbox, unwritten, sent, arrived):

@@ -12,7 +12,7 @@ using simd::TiledMap;
 
 // Threads share elements by whole cache lines, and only if there are enough to repay that.
 constexpr int64_t kLine = 64;
-constexpr int64_t kLinesPerThread = 256;
+constexpr int64_t kLinesPerThread = 512;
 
 void Verify(const ir::Op& op, const LaneFunction& function) {
   RequireValues(op, function.operands.size(), function.result_count);
