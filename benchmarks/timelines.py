@@ -27,7 +27,7 @@ TRACE_EVENTS = 10_000_000
 PAGE_EVENTS = 1_000_000
 REPEATS = 3
 # Scale and devices. Each is launched as often as it takes.
-WORKLOADS = {"manual_dma": (4, 1), "handover": (16, 1), "all_gather": (1, 8), "signals": (100, 1)}
+WORKLOADS = {"manual_dma": (4, 1), "handover": (1, 1), "small_dmas": (100, 1), "signals": (100, 1)}
 
 NEXT_FRAME = "new Promise((done) => requestAnimationFrame(() => setTimeout(done)))"
 COUNT_EVENTS = """JSON.parse(document.getElementById("data").textContent)

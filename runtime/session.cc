@@ -215,7 +215,7 @@ Session::Progress Session::progress() const {
   return {state_->launches, state_->watch.kernel(), state_->machine.progress};
 }
 
-void Session::Inspect(const std::function<void(FindingLog&, const Recorder&)>& use) {
+void Session::Inspect(const std::function<void(FindingLog&, Recorder&)>& use) {
   const std::lock_guard lock(state_->machine_mutex);
   use(state_->log, *state_->recorder);
 }

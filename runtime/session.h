@@ -106,7 +106,7 @@ class Session {
   Progress progress() const;
 
   // Calls `use` between launches, to read or change what has been gathered so far.
-  void Inspect(const std::function<void(FindingLog&, const Recorder&)>& use);
+  void Inspect(const std::function<void(FindingLog&, Recorder&)>& use);
   std::vector<ResultHash> result_hashes() const;
 
   // Ends the run: the last checks, then the trace, the page and the capture. Later launches fail.

@@ -47,18 +47,6 @@ absl::Status Open(const std::string& path, std::unique_ptr<OutputFile>& file) {
   return created.status();
 }
 
-// Those that are not allowed, earliest first.
-Json FindingsToShow(std::string_view findings_json) {
-  std::vector<Json> shown;
-  for (Json& finding : Json::parse(findings_json)) {
-    finding.erase("colored_text");
-    if (!finding.value("allowed", false)) shown.push_back(std::move(finding));
-  }
-  std::ranges::stable_sort(shown, {},
-                           [](const Json& finding) { return finding.value("cycle", Cycles{0}); });
-  return shown;
-}
-
 // The marker goes to the device of the first site, whose core reads "device 3, tensor core 0".
 void MarkFinding(const Json& finding, traces::Tracer& tracer) {
   traces::Caption caption = {
@@ -99,21 +87,24 @@ struct Recorder::State {
   const Chip& chip;
   const Topology& topology;
   traces::Profiler profiler;
+  // Those that are not allowed.
+  std::vector<Json> findings;
 
   // Empty unless there is a trace or a page to write.
   std::unique_ptr<OutputFile> trace;
   std::unique_ptr<OutputFile> page;
-  std::optional<traces::Timeline> timeline;
-  std::optional<traces::Tracer> tracer;
   std::optional<traces::PerfettoWriter> perfetto;
   std::optional<traces::EventStore> page_events;
+  std::optional<traces::Timeline> timeline;
+  std::optional<traces::Tracer> tracer;
 };
 
 absl::Status Recorder::State::OpenTimelines() {
   if (absl::Status status = CheckLimits(options, topology); !status.ok()) return status;
   timeline.emplace(
       topology, options.devices,
-      traces::TimeWindow{CyclesIn(options.from_seconds, chip), CyclesIn(options.to_seconds, chip)});
+      traces::TimeWindow{CyclesIn(options.from_seconds, chip), CyclesIn(options.to_seconds, chip)},
+      options.sources);
   if (options.trace_path == options.html_path) {
     return absl::InvalidArgumentError("the trace and the page cannot share one file");
   }
@@ -125,7 +116,7 @@ absl::Status Recorder::State::OpenTimelines() {
   if (page != nullptr) {
     timeline->AddWriter(page_events.emplace(traces::StreamCount(topology), kMostEventsInPage));
   }
-  tracer.emplace(*timeline, chip, topology, options.kernel_glob, options.sources);
+  tracer.emplace(*timeline, chip, topology, options.kernel_glob);
   return absl::OkStatus();
 }
 
@@ -150,10 +141,21 @@ std::string Recorder::KernelsJson(size_t skip) const {
   return traces::KernelsJson(state_->profiler.Launches(skip), state_->chip);
 }
 
+void Recorder::KeepFindings(std::string_view findings_json) {
+  if (!state_->tracer.has_value()) return;
+  for (Json& finding : Json::parse(findings_json)) {
+    finding.erase("colored_text");
+    if (!finding.value("allowed", false)) state_->findings.push_back(std::move(finding));
+  }
+}
+
 absl::Status Recorder::Finish(std::string_view findings_json) {
   State& state = *state_;
   if (!state.tracer.has_value()) return absl::OkStatus();
-  Json findings = FindingsToShow(findings_json);
+  KeepFindings(findings_json);
+  std::vector<Json> findings = std::move(state.findings);
+  std::ranges::stable_sort(findings, {},
+                           [](const Json& finding) { return finding.value("cycle", Cycles{0}); });
   for (const Json& finding : findings) MarkFinding(finding, *state.tracer);
   state.tracer->Finish();
 

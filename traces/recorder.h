@@ -42,6 +42,9 @@ class Recorder {
   // and that in words as "text". It leaves out the first `skip` entries.
   std::string KernelsJson(size_t skip = 0) const;
 
+  // For the timelines, from a log that is about to be cleared.
+  void KeepFindings(std::string_view findings_json);
+
   // Completes the timelines. `findings_json` is FindingLog::ToJson().
   absl::Status Finish(std::string_view findings_json);
 

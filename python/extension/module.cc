@@ -188,7 +188,10 @@ std::string KernelsJson(Bridge& bridge, size_t skip) {
 }
 
 void RestartFindings(Bridge& bridge, const FindingPolicy& policy) {
-  bridge.session().Inspect([](FindingLog& log, const Recorder&) { log.Clear(); });
+  bridge.session().Inspect([](FindingLog& log, Recorder& recorder) {
+    recorder.KeepFindings(log.ToJson());
+    log.Clear();
+  });
   bridge.session().SetPolicy(policy);
 }
 

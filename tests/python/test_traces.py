@@ -170,7 +170,8 @@ def test_more_copies_than_lanes_and_than_a_semaphore_lists_keep_their_arrows(tra
 
 def test_launches_follow_each_other_and_a_finding_is_a_marker(traced):
     def program():
-        with contextlib.suppress(jax.errors.JaxRuntimeError):
+        # This takes the finding out of the engine's log, as the end of each test does under pytest.
+        with pallas_sim.expect_finding("race"):
             sample_kernels.race(TILE)
         sample_kernels.add_one(TILE)
 

@@ -13,9 +13,8 @@ constexpr size_t kMostLanes = 16;
 
 }  // namespace
 
-CoreTracks::CoreTracks(Timeline& timeline, Captions& captions, const CoreId& core)
+CoreTracks::CoreTracks(Timeline& timeline, const CoreId& core)
     : timeline_(timeline),
-      captions_(captions),
       core_(core),
       program_(AddTrack(TrackKind::kProgram, "")),
       matrix_(AddTrack(TrackKind::kMatrix, "MXU")),
@@ -31,14 +30,15 @@ void CoreTracks::EndRun() {
   const Run run = std::exchange(run_, {});
   const auto [entry, is_new] = of_work_.try_emplace(run.leader);
   WorkCaptions& captions = entry->second;
-  if (is_new) captions.program = captions_.OfWork(*run.leader, Category::kCompute);
+  if (is_new) captions.program = timeline_.captions().OfWork(*run.leader, Category::kCompute);
   program_.Slice({captions.program, run.begin, run.begin + run.cycles});
 
   // The model knows for how long a unit works during a block, but not when.
   const auto draw_unit = [&](Pen& unit, double busy) {
     const Cycles cycles = std::min(run.cycles, static_cast<Cycles>(busy));
     if (cycles == 0) return;
-    if (captions.unit == nullptr) captions.unit = captions_.OfWork(*run.leader, Category::kUnit);
+    if (captions.unit == nullptr)
+      captions.unit = timeline_.captions().OfWork(*run.leader, Category::kUnit);
     unit.Slice({captions.unit, run.begin, run.begin + cycles});
   };
   draw_unit(matrix_, run.matrix);
@@ -57,7 +57,7 @@ Pen& CoreTracks::LaneAt(Cycles time) {
 const Caption* CoreTracks::CaptionOf(const Transfer& transfer, Category category) {
   const Caption*& caption =
       of_transfer_[{transfer.site, transfer.read.buffer, transfer.write.buffer, category}];
-  if (caption == nullptr) caption = captions_.OfTransfer(transfer, category);
+  if (caption == nullptr) caption = timeline_.captions().OfTransfer(transfer, category);
   return caption;
 }
 
@@ -69,9 +69,8 @@ CoreTracks::Flows CoreTracks::AddCopy(const Transfer& transfer, const Caption& c
   const Cycles end = std::max({begin, times.read_at, times.written_at});
   const Cycles shown_from = std::max(begin, window.from);
 
-  absl::InlinedVector<Figure, 8> figures = {
-      {Figure::kBytes, transfer.bytes},
-      {Figure::kLatency, std::max<Cycles>(0, times.flows_at - shown_from)}};
+  Figures figures = {{Figure::kBytes, transfer.bytes},
+                     {Figure::kLatency, std::max<Cycles>(0, times.flows_at - shown_from)}};
   if (begin > transfer.started_at)
     figures.push_back({Figure::kQueued, begin - transfer.started_at});
   if (const Cycles travel = std::min(end, window.to) - times.read_at; travel > 0) {
@@ -93,15 +92,15 @@ CoreTracks::Flows CoreTracks::AddCopy(const Transfer& transfer, const Caption& c
 
 void CoreTracks::OpenScope(Cycles now, std::string_view name, const Site* site) {
   const Caption*& caption = of_scope_[ToAbsl(name)][site];
-  if (caption == nullptr) caption = captions_.Named(Category::kScope, name, site);
+  if (caption == nullptr) caption = timeline_.captions().Named(Category::kScope, name, site);
   program().Open({caption, now});
 }
 
 void CoreTracks::OpenGridStep(const Core& core) {
   if (of_grid_step_ == nullptr) {
-    of_grid_step_ = captions_.Named(Category::kGridStep, "step", core.launch->site);
+    of_grid_step_ = timeline_.captions().Named(Category::kGridStep, "step", core.launch->site);
   }
-  absl::InlinedVector<Figure, 4> indices;
+  Figures indices;
   for (const int32_t index : core.grid_step) indices.push_back({Figure::kGridIndex, index});
   program().Open({.caption = of_grid_step_, .begin = core.now, .figures = indices});
 }

@@ -4,7 +4,6 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "traces/timeline/captions.h"
 #include "traces/timeline/timeline.h"
 
 namespace pallas_sim::traces {
@@ -18,7 +17,7 @@ class CoreTracks {
     int64_t written = 0;
   };
 
-  CoreTracks(Timeline& timeline, Captions& captions, const CoreId& core);
+  CoreTracks(Timeline& timeline, const CoreId& core);
 
   // Short blocks that follow each other become one slice, or a scalar loop would write a trace far
   // larger than it is worth.
@@ -80,7 +79,6 @@ class CoreTracks {
   Pen& LaneAt(Cycles time);
 
   Timeline& timeline_;
-  Captions& captions_;
   const CoreId core_;
   Pen& program_;
   Pen& matrix_;

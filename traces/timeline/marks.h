@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/container/inlined_vector.h"
 #include "sim/core.h"
 #include "sim/topology.h"
 
@@ -76,6 +77,8 @@ struct Figure {
   Key key = kBytes;
   int64_t value = 0;
 };
+
+using Figures = absl::InlinedVector<Figure, 8>;
 
 struct Mark {
   const Caption* caption = nullptr;

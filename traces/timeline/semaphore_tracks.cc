@@ -41,7 +41,7 @@ SemaphoreTracks::Account& SemaphoreTracks::AccountOf(const Semaphore& semaphore)
 const Caption* SemaphoreTracks::CaptionOf(const Signal& signal) {
   const Caption*& caption =
       AccountOf(*signal.semaphore).captions[{signal.arrival.site, Category::kSignal, nullptr}];
-  if (caption == nullptr) caption = captions_.OfSignal(signal);
+  if (caption == nullptr) caption = timeline_.captions().OfSignal(signal);
   return caption;
 }
 
@@ -72,7 +72,7 @@ void SemaphoreTracks::EndAtArrival(const Account& account, const Delivery& deliv
   if (delivery.flow == 0) return;
   const Figure flow = {Figure::kFlowIn, delivery.flow};
   account.pens.arrivals->Instant(
-      {.caption = captions_.Named(Category::kArrival, "arrives", nullptr),
+      {.caption = timeline_.captions().Named(Category::kArrival, "arrives", nullptr),
        .begin = delivery.arrives_at,
        .figures = {&flow, 1}});
 }
@@ -114,7 +114,7 @@ void SemaphoreTracks::AddWait(const Wait& wait, Cycles now, Pen* program) {
 
   if (now > wait.began_at) {
     const Caption*& caption = account.captions[{wait.site, Category::kWait, sender}];
-    if (caption == nullptr) caption = captions_.OfWait(wait, sender);
+    if (caption == nullptr) caption = timeline_.captions().OfWait(wait, sender);
     const int from = wait.cause != nullptr ? wait.cause->issuer->id.device : -1;
     const Figure other_device = {Figure::kFromDevice, from};
     const bool is_remote = from >= 0 && from != wait.semaphore->owner.device;
@@ -123,7 +123,7 @@ void SemaphoreTracks::AddWait(const Wait& wait, Cycles now, Pen* program) {
   // Perfetto points an arrow at whichever slice begins later, so it ends at an instant of its own.
   if (flows_in_.empty()) return;
   const Caption*& caption = account.captions[{wait.site, Category::kArrival, nullptr}];
-  if (caption == nullptr) caption = captions_.OfReturn(wait);
+  if (caption == nullptr) caption = timeline_.captions().OfReturn(wait);
   program->Instant({.caption = caption, .begin = now, .figures = flows_in_});
 }
 

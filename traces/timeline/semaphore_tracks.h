@@ -6,7 +6,6 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/node_hash_map.h"
-#include "traces/timeline/captions.h"
 #include "traces/timeline/timeline.h"
 
 namespace pallas_sim::traces {
@@ -28,8 +27,7 @@ class SemaphoreTracks {
     int64_t flow = 0;
   };
 
-  SemaphoreTracks(Timeline& timeline, Captions& captions)
-      : timeline_(timeline), captions_(captions) {}
+  explicit SemaphoreTracks(Timeline& timeline) : timeline_(timeline) {}
 
   const Caption* CaptionOf(const Signal& signal);
   void Expect(const Semaphore& semaphore, Cycles now, const Delivery& delivery);
@@ -71,7 +69,6 @@ class SemaphoreTracks {
   void Close(Account& account);
 
   Timeline& timeline_;
-  Captions& captions_;
   // By the semaphore's id.
   absl::node_hash_map<uint64_t, Account> accounts_;
   // Launches share the tracks of equal names.

@@ -14,17 +14,21 @@ int StreamCount(const Topology& topology) {
   return topology.device_count() + chips * kLinksPerChip;
 }
 
-void Pen::Prepare() {
+inline void Pen::Send(Relay::Call call, const Mark& mark) {
+  timeline_.relay_.Send(call, track_, mark);
+}
+
+void Pen::CatchUp() {
   if (track_.number < 0) {
     track_.number = timeline_.tracks_in_stream_[track_.stream]++;
-    for (TimelineWriter* writer : timeline_.writers_) writer->Declare(track_);
+    Send(Relay::Call::kDeclare, {});
   }
   for (; spans_written_ < spans_.size(); ++spans_written_) {
     const Span& span = spans_[spans_written_];
     const Mark mark = {.caption = span.caption,
                        .begin = std::max(span.begin, timeline_.window_.from),
                        .figures = span.figures};
-    for (TimelineWriter* writer : timeline_.writers_) writer->Open(track_, mark);
+    Send(Relay::Call::kOpen, mark);
   }
 }
 
@@ -40,8 +44,7 @@ void Pen::Close(Cycles time) {
   if (window.Meets(spans_.back().begin, cursor_)) Prepare();
   if (spans_written_ == spans_.size()) {
     --spans_written_;
-    const Cycles end = std::min(cursor_, window.to);
-    for (TimelineWriter* writer : timeline_.writers_) writer->Close(track_, end);
+    Send(Relay::Call::kClose, {.end = std::min(cursor_, window.to)});
   }
   spans_.pop_back();
 }
@@ -50,22 +53,21 @@ void Pen::CloseAll(Cycles time) {
   while (!spans_.empty()) Close(time);
 }
 
-void Pen::Slice(Mark slice) {
+void Pen::Slice(const Mark& slice) {
   const TimeWindow& window = timeline_.window_;
   const Cycles begin = std::max(cursor_, slice.begin);
   cursor_ = std::max(begin, slice.end);
   if (!window.Meets(begin, cursor_)) return;
   Prepare();
-  slice.begin = std::max(begin, window.from);
-  slice.end = std::min(cursor_, window.to);
-  for (TimelineWriter* writer : timeline_.writers_) writer->Slice(track_, slice);
+  Send(Relay::Call::kSlice,
+       {slice.caption, std::max(begin, window.from), std::min(cursor_, window.to), slice.figures});
 }
 
-void Pen::Instant(Mark instant) {
+void Pen::Instant(const Mark& instant) {
   if (!timeline_.window_.Holds(instant.begin)) return;
   Prepare();
-  instant.begin = instant.end = cursor_ = std::max(cursor_, instant.begin);
-  for (TimelineWriter* writer : timeline_.writers_) writer->Instant(track_, instant);
+  cursor_ = std::max(cursor_, instant.begin);
+  Send(Relay::Call::kInstant, {instant.caption, cursor_, cursor_, instant.figures});
 }
 
 void Pen::Sample(Cycles time, double value) {
@@ -74,25 +76,25 @@ void Pen::Sample(Cycles time, double value) {
     value_before_window_ = value;
     return;
   }
-  Flush();
+  if (value_before_window_ != 0) Flush();
   if (cursor_ >= timeline_.window_.to) return;
   Prepare();
-  for (TimelineWriter* writer : timeline_.writers_) writer->Sample(track_, cursor_, value);
+  timeline_.relay_.SendSample(track_, cursor_, value);
 }
 
 void Pen::Flush() {
   const double value = std::exchange(value_before_window_, 0);
   if (value == 0) return;
   Prepare();
-  for (TimelineWriter* writer : timeline_.writers_) {
-    writer->Sample(track_, timeline_.window_.from, value);
-  }
+  timeline_.relay_.SendSample(track_, timeline_.window_.from, value);
 }
 
-Timeline::Timeline(const Topology& topology, std::span<const int> devices, TimeWindow window)
+Timeline::Timeline(const Topology& topology, std::span<const int> devices, TimeWindow window,
+                   SourceFiles sources)
     : window_(window),
       kept_(topology.device_count(), devices.empty()),
       flows_(topology.device_count()),
+      captions_(std::move(sources)),
       tracks_in_stream_(StreamCount(topology)) {
   for (const int device : devices) kept_[device] = true;
 }
@@ -106,8 +108,9 @@ Pen& Timeline::AddTrack(Track track) {
   return pens_.emplace_back(*this, std::move(track));
 }
 
-void Timeline::Flush() {
+void Timeline::Finish() {
   for (Pen& pen : pens_) pen.Flush();
+  relay_.Drain();
 }
 
 }  // namespace pallas_sim::traces

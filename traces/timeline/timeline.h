@@ -4,8 +4,9 @@
 #include <limits>
 #include <vector>
 
-#include "absl/container/inlined_vector.h"
+#include "traces/timeline/captions.h"
 #include "traces/timeline/marks.h"
+#include "traces/timeline/relay.h"
 
 namespace pallas_sim::traces {
 
@@ -34,8 +35,8 @@ class Pen {
   void Open(const Mark& span);
   void Close(Cycles time);
   void CloseAll(Cycles time);
-  void Slice(Mark slice);
-  void Instant(Mark instant);
+  void Slice(const Mark& slice);
+  void Instant(const Mark& instant);
   void Sample(Cycles time, double value);
   // Writes a counter's value from before the window, if no later sample has done so.
   void Flush();
@@ -44,15 +45,20 @@ class Pen {
   struct Span {
     const Caption* caption = nullptr;
     Cycles begin = 0;
-    absl::InlinedVector<Figure, 4> figures;
+    Figures figures;
   };
 
   // Writes what must come before a mark: the track itself, and the spans that began earlier.
-  void Prepare();
+  void Prepare() {
+    if (track_.number < 0 || spans_written_ < spans_.size()) CatchUp();
+  }
+  void CatchUp();
+  void Send(Relay::Call call, const Mark& mark);
 
   Timeline& timeline_;
-  Track track_;
-  Cycles cursor_ = 0;
+  // The writers' thread reads it, so it has its cache lines to itself.
+  alignas(64) Track track_;
+  alignas(64) Cycles cursor_ = 0;
   std::vector<Span> spans_;
   // A span is written once it is known to reach into the window.
   size_t spans_written_ = 0;
@@ -63,17 +69,21 @@ class Pen {
 class Timeline {
  public:
   // `devices` are those to keep; empty means all.
-  Timeline(const Topology& topology, std::span<const int> devices, TimeWindow window);
+  Timeline(const Topology& topology, std::span<const int> devices, TimeWindow window,
+           SourceFiles sources);
 
-  void AddWriter(TimelineWriter& writer) { writers_.push_back(&writer); }
+  // The writer must outlive this.
+  void AddWriter(TimelineWriter& writer) { relay_.AddWriter(writer); }
 
+  Captions& captions() { return captions_; }
   const TimeWindow& window() const { return window_; }
   bool Keeps(int device) const { return kept_[device]; }
   // Fills in the stream. A track that is never drawn on appears nowhere.
   Pen& AddTrack(Track track);
   // An arrow's number: never 0, and the same in every run.
   int64_t NewFlow(int device) { return ++flows_[device] * std::ssize(flows_) + device; }
-  void Flush();
+  // Returns when the writers have every mark.
+  void Finish();
 
  private:
   friend class Pen;
@@ -81,9 +91,11 @@ class Timeline {
   TimeWindow window_;
   std::vector<bool> kept_;
   std::vector<int64_t> flows_;
-  std::vector<TimelineWriter*> writers_;
+  Captions captions_;
   std::deque<Pen> pens_;
   std::vector<int> tracks_in_stream_;
+  // Last, because its thread reads the tracks and the captions.
+  Relay relay_;
 };
 
 }  // namespace pallas_sim::traces

@@ -36,8 +36,8 @@ struct Tracer::Device {
     Mark wait;
   };
 
-  Device(Timeline& timeline, Captions& captions, const Chip& chip, int device)
-      : semaphores(timeline, captions),
+  Device(Timeline& timeline, const Chip& chip, int device)
+      : semaphores(timeline),
         memory(timeline),
         hbm(AddBandwidthTrack(timeline, device, "HBM bandwidth"), chip.clock_hz,
             chip.hbm_bytes_per_second / chip.DevicesPerChip()),
@@ -60,15 +60,14 @@ struct Tracer::Device {
 };
 
 Tracer::Tracer(Timeline& timeline, const Chip& chip, const Topology& topology,
-               std::string kernel_glob, SourceFiles sources)
+               std::string kernel_glob)
     : timeline_(timeline),
       devices_per_chip_(chip.DevicesPerChip()),
       kernel_glob_(std::move(kernel_glob)),
-      captions_(std::move(sources)),
       devices_(topology.device_count()) {
   for (int device = 0; device < topology.device_count(); ++device) {
     if (!timeline.Keeps(device)) continue;
-    devices_[device] = std::make_unique<Device>(timeline, captions_, chip, device);
+    devices_[device] = std::make_unique<Device>(timeline, chip, device);
   }
 }
 
@@ -86,7 +85,7 @@ Tracer::Device* Tracer::Showing(const Core& core) {
 void Tracer::MarkFinding(int device, Cycles time, const std::string& kernel, Caption caption) {
   if (device < 0 || device >= std::ssize(devices_) || DeviceAt(device) == nullptr) return;
   if (!kernel.empty() && !KeepsKernel(kernel)) return;
-  DeviceAt(device)->findings.Instant({captions_.Intern(std::move(caption)), time});
+  DeviceAt(device)->findings.Instant({timeline_.captions().Intern(std::move(caption)), time});
 }
 
 void Tracer::Finish() {
@@ -96,13 +95,13 @@ void Tracer::Finish() {
     device->hbm.Finish();
     device->links.Finish();
   }
-  timeline_.Flush();
+  timeline_.Finish();
 }
 
 void Tracer::OnLaunchBegin(const Core& /*launcher*/, const Launch& launch) {
   Device* device = DeviceAt(launch.device);
   if (device == nullptr || !KeepsKernel(launch.name)) return;
-  device->kernel = captions_.Named(Category::kKernel, launch.name, launch.site);
+  device->kernel = timeline_.captions().Named(Category::kKernel, launch.name, launch.site);
 }
 
 void Tracer::OnLaunchEnd(const Core& /*launcher*/, const Launch& launch) {
@@ -130,8 +129,7 @@ void Tracer::OnCoreBegin(const Core& core) {
   Device* device = Showing(core);
   if (device == nullptr) return;
   if (device->running.empty()) device->memory.BeginLaunch(core.launch->begin);
-  CoreTracks& tracks =
-      device->cores.try_emplace(core.id, timeline_, captions_, core.id).first->second;
+  CoreTracks& tracks = device->cores.try_emplace(core.id, timeline_, core.id).first->second;
   core.notes.FindOrAdd<TimelineNote>().tracks = &tracks;
   device->running.push_back(&core);
   tracks.program().Open({device->kernel, core.now});
@@ -190,7 +188,7 @@ void Tracer::OnSignal(const Core& core, const Signal& signal) {
   // The kernel's author does not start and join the cores, so no arrows show that.
   if (tracks != nullptr && semaphore.kind != SemaphoreKind::kLaunch) {
     const TimeWindow& window = timeline_.window();
-    absl::InlinedVector<Figure, 2> figures;
+    Figures figures;
     if (semaphore.owner.device != core.id.device) {
       figures.push_back({Figure::kToDevice, semaphore.owner.device});
     }
@@ -198,8 +196,8 @@ void Tracer::OnSignal(const Core& core, const Signal& signal) {
       delivery.flow = timeline_.NewFlow(core.id.device);
       figures.push_back({Figure::kFlowOut, delivery.flow});
     }
-    delivery.sender =
-        receiver != nullptr ? receiver->semaphores.CaptionOf(signal) : captions_.OfSignal(signal);
+    delivery.sender = receiver != nullptr ? receiver->semaphores.CaptionOf(signal)
+                                          : timeline_.captions().OfSignal(signal);
     tracks->program().Instant({.caption = delivery.sender, .begin = core.now, .figures = figures});
   }
   if (receiver != nullptr) receiver->semaphores.Expect(semaphore, core.now, delivery);
@@ -271,7 +269,7 @@ void Tracer::OnDeadlock(std::span<const Stall> stalls, std::span<const int> /*ab
     CoreTracks* tracks = TracksOf(*stall.core);
     if (tracks == nullptr || stall.semaphore->kind == SemaphoreKind::kLaunch) continue;
     DeviceAt(stall.core->id.device)
-        ->deadlocks.push_back({tracks, {captions_.OfDeadlock(stall), stall.core->now}});
+        ->deadlocks.push_back({tracks, {timeline_.captions().OfDeadlock(stall), stall.core->now}});
   }
 }
 

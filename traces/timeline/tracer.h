@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "sim/observer.h"
-#include "traces/timeline/captions.h"
 #include "traces/timeline/timeline.h"
 
 namespace pallas_sim::traces {
@@ -17,8 +16,7 @@ class CoreTracks;
 class Tracer : public Observer {
  public:
   // An empty `kernel_glob` keeps every launch.
-  Tracer(Timeline& timeline, const Chip& chip, const Topology& topology, std::string kernel_glob,
-         SourceFiles sources);
+  Tracer(Timeline& timeline, const Chip& chip, const Topology& topology, std::string kernel_glob);
   ~Tracer() override;
 
   // A device's findings must come in the order of time.
@@ -61,7 +59,6 @@ class Tracer : public Observer {
   Timeline& timeline_;
   const int devices_per_chip_;
   const std::string kernel_glob_;
-  Captions captions_;
   std::vector<std::unique_ptr<Device>> devices_;
   std::map<Link, Pen*> links_;
 };

@@ -1,5 +1,6 @@
 // The findings, each with its sites and its moment.
 
+const MOST_FINDINGS = 100;
 const EVENTS_AROUND = 8;
 const RACE_NOTE =
   "The two need not overlap in the timeline. Nothing orders them, so on a chip they can.";
@@ -82,5 +83,10 @@ function findingCard(finding) {
 }
 
 function showFindings() {
-  fill(byId("findings"), data.findings.map(findingCard)).hidden = data.findings.length === 0;
+  const leftOut = data.findings.length - MOST_FINDINGS;
+  fill(
+    byId("findings"),
+    data.findings.slice(0, MOST_FINDINGS).map(findingCard),
+    leftOut > 0 && notice(`${counted(leftOut, "later finding")} left out; --report has them all.`),
+  ).hidden = data.findings.length === 0;
 }

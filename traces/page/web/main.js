@@ -34,7 +34,7 @@ function showNotices() {
       "Choose a part with --trace-window, --trace-kernel or --trace-devices; --trace has no limit.",
     rows.length === 0 && (data.launches > 0 ? "No event is within these limits." : "No kernel ran."),
   ];
-  fill(byId("notices"), notices.map((text) => text && element("p", { className: "notice" }, text)));
+  fill(byId("notices"), notices.map((text) => text && notice(text)));
 }
 
 function showRun() {

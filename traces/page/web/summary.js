@@ -71,7 +71,7 @@ function kernelTable(choose) {
   return element(
     "div", { className: "scrolls" },
     element("table", {}, headings("kernel", "line", "launches", "in all", ""), data.kernels.map(row)),
-    leftOut > 0 && element("p", { className: "notice" }, `${counted(leftOut, "shorter kernel")} left out; --report has them all.`),
+    leftOut > 0 && notice(`${counted(leftOut, "shorter kernel")} left out; --report has them all.`),
   );
 }
 

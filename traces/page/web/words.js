@@ -56,6 +56,7 @@ const linkButton = (text, onclick) =>
   element("button", { type: "button", className: "link", onclick }, text);
 
 const muted = (...children) => element("p", { className: "muted" }, children);
+const notice = (text) => element("p", { className: "notice" }, text);
 const cell = (...children) => element("td", {}, children);
 const numberCell = (text) => element("td", { className: "number" }, text);
 const headedRow = (heading, ...cells) =>
