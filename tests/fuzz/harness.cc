@@ -4,6 +4,7 @@
 
 #include <chrono>
 #include <cstdlib>
+#include <ctime>
 #include <future>
 #include <new>
 #include <thread>
@@ -39,7 +40,8 @@ extern "C" const char* __ubsan_default_options() { return "print_stacktrace=1"; 
 namespace pallas_sim::fuzz {
 namespace {
 
-constexpr std::chrono::milliseconds kPatience{100};
+// In processor time, so that a busy host does not cut every run short.
+constexpr std::clock_t kPatience = CLOCKS_PER_SEC / 8;
 constexpr int kMostDevices = 16;
 
 }  // namespace
@@ -57,7 +59,10 @@ void Run(const Capture& capture) {
 
   std::promise<void> end;
   const std::jthread watchdog([&, ended = end.get_future()] {
-    if (ended.wait_for(kPatience) == std::future_status::timeout) session.Interrupt();
+    const std::clock_t began = std::clock();
+    while (ended.wait_for(std::chrono::milliseconds(50)) == std::future_status::timeout) {
+      if (std::clock() - began > kPatience) session.Interrupt();
+    }
   });
   capture.Replay(session).IgnoreError();
   end.set_value();

@@ -1,0 +1,26 @@
+"""Every bug of the corpus, captured and replayed natively."""
+
+import contextlib
+import runpy
+import sys
+
+import jax
+import pytest
+from replays import assert_replays_alike, capturing
+from test_corpus import SCRIPTS, header
+
+import pallas_sim
+
+BUGS = [script for script in SCRIPTS if header(script, "expect") != "none"]
+
+
+@pytest.mark.parametrize("script", BUGS, ids=lambda script: script.stem)
+def test_a_bug_replays_to_the_same_report_and_timelines(script, monkeypatch, tmp_path):
+    monkeypatch.setattr(sys, "argv", [str(script), "--bug"])
+    options = {"devices": int(header(script, "devices")), **capturing(tmp_path)}
+    with pallas_sim.simulate(header(script, "chip"), **options) as run:
+        with contextlib.suppress(jax.errors.JaxRuntimeError):
+            runpy.run_path(str(script))
+    done = assert_replays_alike(tmp_path)
+    assert any(f"[{kind}]" in done.stderr for kind in header(script, "expect").split(" | "))
+    assert done.returncode == (3 if any(f.severity == "error" for f in run.findings) else 0)
