@@ -15,6 +15,16 @@ constexpr double kVectorDivideOps = 24;
 constexpr double kUnpackedOps = 3;
 constexpr double kSubcoreCrossLaneLatency = 8;
 
+// Whether the compiler works this scalar out. Python's `//` and `%` lower to many such ops.
+bool IsFolded(const ir::Value& value, int depth = 4) {
+  const ir::Op* op = value.definition;
+  if (op == nullptr || depth == 0 || !value.type.is_scalar() || !op->name.starts_with("arith.")) {
+    return false;
+  }
+  return std::ranges::all_of(op->operands,
+                             [&](const ir::Value* input) { return IsFolded(*input, depth - 1); });
+}
+
 double WidestRegisters(const ir::Op& op, const Context& context) {
   double most = 0;
   for (const ir::Value* value : op.operands)
@@ -100,9 +110,13 @@ Demand Convert(const ir::Op& op, const Context& context) {
 
 Demand DivideIntegers(const ir::Op& op, const Context& context) {
   const bool vector = op.Result().type.is_vector();
-  const ir::Op* divisor = op.Operand(1).definition;
+  const ir::Value* divisor = &op.Operand(1);
+  const auto is_from = [&](std::string_view name) {
+    return divisor->definition != nullptr && divisor->definition->name == name;
+  };
+  if (is_from("vector.broadcast")) divisor = &divisor->definition->Operand(0);
   // By a constant it is a shift, or a multiplication and a few corrections.
-  if (divisor != nullptr && divisor->name == "arith.constant") return Arithmetic(op, context, 3, 0);
+  if (is_from("arith.constant") || IsFolded(*divisor)) return Arithmetic(op, context, 3, 0);
   return Arithmetic(op, context, vector ? kVectorDivideOps : kScalarDivideOps, 0);
 }
 
@@ -212,6 +226,8 @@ Demand Realign(const ir::Op& op, const Context& context, bool lanes_move, bool r
 }
 
 Demand Slice(const ir::Op& op, const Context& context) {
+  // One element is on its way to the scalar unit, and pays there.
+  if (op.Result().type.elements() == 1) return {};
   const Chip::TensorCore& core = context.chip.tensor_core;
   Shape offsets = op.Integers("offsets");
   const int rank = op.Operand(0).type.rank();
@@ -353,6 +369,7 @@ void AddTranspose(const ir::Type& type, const Context& context, Demand& demand) 
 
 Demand DemandOf(const ir::Op& op, const Context& context) {
   static const auto rules = MakeRules();
+  if (op.results.size() == 1 && IsFolded(op.Result())) return {};
   const auto found = rules.find(op.name);
   return found == rules.end() ? Arithmetic(op, context, 1, 0) : found->second(op, context);
 }

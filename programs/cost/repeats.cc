@@ -1,6 +1,8 @@
 #include "programs/cost/repeats.h"
 
 #include <algorithm>
+#include <functional>
+#include <string>
 
 #include "programs/compile/kernel_context.h"
 #include "sim/random.h"
@@ -13,12 +15,11 @@ const ir::Value* Repeats::FirstOf(const ir::Value* value) const {
 }
 
 bool Repeats::Add(const ir::Op& op) {
-  if (op.results.size() != 1 || !op.Result().type.is_vector() || EffectOf(op) != Effect::kPure) {
-    return false;
-  }
+  if (op.results.size() != 1 || EffectOf(op) != Effect::kPure) return false;
   uint64_t hash = std::hash<std::string>()(op.name);
   for (const ir::Value* operand : op.operands) hash = Mix(hash, FirstOf(operand)->id);
   for (const ir::NamedAttribute& entry : op.attributes.entries) {
+    hash = Mix(hash, entry.value.integer ^ std::hash<double>()(entry.value.real));
     for (const ir::Attribute& item : entry.value.items) {
       hash = Mix(hash, item.integer ^ std::hash<double>()(item.real));
     }

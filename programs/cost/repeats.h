@@ -8,8 +8,8 @@
 
 namespace pallas_sim::cost {
 
-// Finds the vector ops of a block that compute what an earlier one has. The TPU's compiler does
-// such an op once, though the simulator, which has less room in its caches, does it again.
+// Finds the ops of a block that compute what an earlier one has. The TPU's compiler does
+// such an op once. The simulator does it again if it is on vectors, to spare the host's caches.
 class Repeats {
  public:
   // Call it for each op of the block, in order. Returns whether this one is a repeat.

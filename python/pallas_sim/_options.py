@@ -101,7 +101,7 @@ class Options:
 
     @property
     def has_chip_file(self) -> bool:
-        return os.fspath(self.chip).endswith(".toml")
+        return os.fspath(self.chip).lower().endswith(".toml")
 
     def for_session(self) -> _engine.SessionOptions:
         session = _engine.SessionOptions()

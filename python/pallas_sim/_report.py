@@ -43,6 +43,7 @@ class Report:
     kernels: list[Record] = dataclasses.field(default_factory=list)
     # Kernels that went to JAX's own interpreter.
     interpreted: int = 0
+    timing_only: bool = False
 
     @property
     def findings(self) -> list[Record]:
@@ -80,7 +81,8 @@ class Report:
         findings = [public(finding) for finding in self.findings]
         if options.report:
             report = {"findings": findings, "allowed": self.allowed_count, "kernels": self.kernels}
-            _write_json(options.report, {"version": _VERSION, **report})
+            header = {"version": _VERSION, "timing_only": self.timing_only}
+            _write_json(options.report, {**header, **report})
         if options.sarif:
             _write_json(options.sarif, _sarif.log(findings))
 

@@ -52,6 +52,7 @@ class Simulation:
         self._report.kernels += _report.parse(session.kernels_json(len(self._report.kernels)))
         earlier = [Record(finding) for finding in self._report.all_findings]
         report = Report(earlier, self._report.kernels, self._target.interpreted)
+        report.timing_only = bool(self.options.timing_only)
         report.add_findings(_report.parse(session.findings_json()))
         return report
 

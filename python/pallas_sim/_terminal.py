@@ -13,6 +13,11 @@ from pallas_sim._report import Record, Report
 _KERNELS_SHOWN = 8
 _PROGRESS_AFTER_SECONDS = 2.0
 _PROGRESS_PERIOD_SECONDS = 0.5
+_TIMING_ONLY = (
+    "timing only: outputs are NOT RESULTS. Not checked, unless it decides control flow or an "
+    "address: uninitialized-read, check-failed, out-of-bounds for a load, output-revisited as an "
+    "error, and whether racing writes differ"
+)
 
 
 def wants_color(stream: TextIO) -> bool:
@@ -82,6 +87,8 @@ def summary(report: Report) -> str:
     if not report.kernels and not report.all_findings:
         return f"pallas-sim: {warning}"
     line = f"pallas-sim: {counted(len(report.kernels), 'launch')}, {', '.join(verdict)}"
+    if report.timing_only:
+        line += f"\npallas-sim: {_TIMING_ONLY}"
     return f"{line}\npallas-sim: {warning}" if warning else line
 
 

@@ -8,6 +8,7 @@ import os
 import pickle
 import sys
 import tempfile
+import uuid
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -23,7 +24,7 @@ _PROGRESS_LINES = 10
 class Trial:
     """One candidate. It has either `seconds`, or a `reason` and a `message`.
 
-    The reason is the kind of its first error finding, such as "memory-exceeded", or else
+    The reason is the kind of its worst finding, such as "memory-exceeded", or else
     "lowering-failed" or "worker-died".
     """
 
@@ -99,7 +100,10 @@ def tune(
     board = _Board(configs, progress)
     with contextlib.suppress(KeyboardInterrupt):
         if executor is not None:
-            _run_jobs(executor, jobs, board)
+            _run_jobs(executor, jobs, board, blames=False)
+            # Dask fails every job that a worker had when it died, so each gets a turn alone.
+            for index in sorted(jobs.keys() - board.trials.keys()):
+                _run_jobs(executor, {index: jobs[index]}, board)
         with LocalWorkers(workers) as local:
             _run_jobs(local, {i: job for i, job in jobs.items() if i not in board.trials}, board)
     return board.close()
@@ -108,6 +112,8 @@ def tune(
 def _configs(candidates: Any) -> list[dict[str, Any]]:
     try:
         if isinstance(candidates, Mapping):
+            if any(isinstance(values, str) for values in candidates.values()):
+                raise TypeError("a string is one value, not a list of them")
             combinations = itertools.product(*candidates.values())
             return [dict(zip(candidates, values, strict=True)) for values in combinations]
         return [{**candidate} for candidate in candidates]
@@ -144,8 +150,11 @@ def _pack(value: Any) -> bytes:
         ) from error
 
 
-def _try(problem: bytes, config: bytes) -> Trial:
-    """Runs in a worker. The caller fills in the configuration."""
+def _try(problem: bytes, config: bytes, _attempt: str) -> Trial:
+    """Runs in a worker. The caller fills in the configuration.
+
+    Dask answers a call that it has seen from memory, a failure too, so each attempt has a name.
+    """
     findings: list[Record] = []
     try:
         fn, args, options, chip_file = pickle.loads(problem)
@@ -157,9 +166,9 @@ def _try(problem: bytes, config: bytes) -> Trial:
         trial, findings = Trial({}, result.seconds), result.findings
     except Exception as error:
         trial = Trial({}, reason="lowering-failed", message=f"{type(error).__name__}: {error}")
-    for finding in findings:
-        if finding.severity == "error":
-            return Trial({}, reason=finding.kind, message=finding.text)
+    # Warnings count too: without values, a race between two writes is no more than one.
+    if worst := min(findings, key=lambda finding: finding.severity != "error", default=None):
+        return Trial({}, reason=worst.kind, message=worst.text)
     return trial
 
 
@@ -197,15 +206,18 @@ class _Board:
 
 
 def _run_jobs(
-    executor: concurrent.futures.Executor, jobs: Mapping[int, tuple[bytes, bytes]], board: _Board
+    executor: concurrent.futures.Executor,
+    jobs: Mapping[int, tuple[bytes, bytes]],
+    board: _Board,
+    blames: bool = True,
 ) -> None:
-    """Jobs that the executor loses, through no known fault of theirs, stay off the board."""
+    """Jobs that the executor loses stay off the board, as do, unless it `blames`, all that fail."""
     lost = (concurrent.futures.BrokenExecutor, concurrent.futures.CancelledError)
     futures = {}
     try:
         with contextlib.suppress(*lost):
             for index, job in jobs.items():
-                futures[executor.submit(_try, *job)] = index
+                futures[executor.submit(_try, *job, uuid.uuid4().hex)] = index
         if not all(isinstance(future, concurrent.futures.Future) for future in futures):
             raise UsageError(
                 "executor must be a concurrent.futures.Executor: "
@@ -217,7 +229,8 @@ def _run_jobs(
             except lost:
                 continue
             except Exception as error:
-                board.add(futures[future], Trial({}, reason="worker-died", message=str(error)))
+                if blames:
+                    board.add(futures[future], Trial({}, reason="worker-died", message=str(error)))
     finally:
         for future in futures:
             future.cancel()

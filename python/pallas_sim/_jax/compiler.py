@@ -76,7 +76,8 @@ def _compile(
 
     if _find(module, tidy.is_pinning):
         tidy.unpin(_find(module, lambda op: op.name != "builtin.module"))
-    while unused := _find(module, tidy.is_unused_kernel):
+    # An abridged program uses no kernel's results.
+    while not abridge.is_abridged(module) and (unused := _find(module, tidy.is_unused_kernel)):
         for kernel in unused:
             kernel.erase()
     target = current()

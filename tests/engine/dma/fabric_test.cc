@@ -57,20 +57,23 @@ class Slice {
   Buffer vmem_;
 };
 
-// The figures are those of github.com/ayaka14732/tpu-v4-latency-numbers.
+// The figures are those of github.com/ayaka14732/tpu-v4-latency-numbers. Its fixed part of a remote
+// copy is left out: the same author's collectives take less than that allows.
 TEST(Fabric, V4TakesThePublishedTimes) {
   Slice slice("v4", 4);
   EXPECT_NEAR(slice.Book(slice.Fetch(256 * kKiB)).written_at, 483.6 + 1.105 * 256, 10);
-  EXPECT_NEAR(slice.Book(slice.Send(64 * kKiB, 0, 1)).written_at, 1941.1 + 24.77 * 64, 10);
-  EXPECT_NEAR(slice.Book(slice.Send(64 * kKiB, 3, 0)).written_at, 2908.6 + 24.77 * 64, 10);
+  const Cycles small = slice.Book(slice.Send(64 * kKiB, 0, 1)).written_at;
+  EXPECT_NEAR(slice.Book(slice.Send(128 * kKiB, 1, 0)).written_at - small, 24.77 * 64, 10);
+  EXPECT_EQ(slice.Book(slice.Send(64 * kKiB, 2, 1)).written_at - small,
+            slice.chip().interconnect.hop_latency);
 }
 
 TEST(Fabric, CopiesStartedTogetherShareTheBandwidthAndPayTheLatencyOnce) {
   Slice halves("v6e", 1);
   Slice whole("v6e", 1);
   halves.Book(halves.Fetch(512 * kKiB));
-  EXPECT_EQ(halves.Book(halves.Fetch(512 * kKiB)).written_at,
-            whole.Book(whole.Fetch(1024 * kKiB)).written_at);
+  EXPECT_NEAR(halves.Book(halves.Fetch(512 * kKiB)).written_at,
+              whole.Book(whole.Fetch(1024 * kKiB)).written_at, whole.chip().dma.run_cycles + 1);
 }
 
 TEST(Fabric, ShortRunsCostWholeGranules) {
@@ -78,7 +81,18 @@ TEST(Fabric, ShortRunsCostWholeGranules) {
   Slice dense("v6e", 1);
   Transfer transfer = strided.Fetch(256 * kKiB);
   transfer.run_bytes = strided.chip().dma.granule_bytes / 4;
-  EXPECT_EQ(strided.Book(transfer).written_at, dense.Book(dense.Fetch(1024 * kKiB)).written_at);
+  Transfer whole_granules = dense.Fetch(1024 * kKiB);
+  whole_granules.run_bytes = dense.chip().dma.granule_bytes;
+  EXPECT_EQ(strided.Book(transfer).written_at, dense.Book(whole_granules).written_at);
+}
+
+TEST(Fabric, EachRunHasItsPrice) {
+  Slice strided("7x", 1);
+  Slice dense("7x", 1);
+  Transfer transfer = strided.Fetch(4096 * kKiB);
+  transfer.run_bytes = kKiB;
+  EXPECT_NEAR(strided.Book(transfer).written_at - dense.Book(dense.Fetch(4096 * kKiB)).written_at,
+              4095 * dense.chip().dma.run_cycles, 1);
 }
 
 TEST(Fabric, TheTwoDevicesOfAChipDoNotDelayEachOther) {

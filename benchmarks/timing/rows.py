@@ -1,0 +1,129 @@
+"""The published run times, and their split into a fitted and a held-out half."""
+
+import collections
+import csv
+import dataclasses
+import hashlib
+import json
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+DATA = sorted(Path(__file__).with_name("data").glob("*.csv"))
+
+# The body of tokamax's ragged dot is the same in all rows, but earlier commits need an earlier JAX.
+_RAGGED_DOT_COMMIT = "d52c07973f"
+# From then on, its `tile_k` and `tile_n` change places when the right operand is transposed.
+_TILES_SWAPPED_SINCE = "2026-07-14"
+# Kernels that differ too little for one to be fitted and the other to count as unseen.
+_FAMILIES = {
+    "docs_matmul": "matmul",
+    "docs_matmul_relu": "matmul",
+    "docs_matmul_transpose_rhs": "matmul",
+    "two_core_matmul": "matmul",
+    "docs_block_sparse_dsd": "sparse matmul",
+    "docs_sparse_mask_matmul": "sparse matmul",
+    "ragged_dot": "ragged dot",
+    "v2_ragged_dot": "ragged dot v2",
+    "gmm_v2": "ragged dot v2",
+    "flash_attention": "attention",
+    "tokamax_splash_fwd": "attention",
+    "small_dense_attention": "attention",
+    "flash_attention_vjp": "attention backward",
+    "linear_softmax_cross_entropy_loss": "cross entropy",
+    "linear_softmax_cross_entropy_loss_vjp": "cross entropy backward",
+    "manual_pipeline_2x_plus_1": "local DMA",
+    "dma_overlap": "local DMA",
+    "kv_cache_update_sglang": "local DMA",
+    "four_chip_barrier": "collectives",
+    "all_reduce": "collectives",
+    "one_shot_exchange": "collectives",
+    "ici_flow_order": "collectives",
+}
+# The keys of a row that say what is computed, and not how.
+_PROBLEM_KEYS = (
+    *("q", "k", "v", "mask", "lhs", "rhs", "x", "w", "m", "s", "table", "shape", "tokens"),
+    *("out_rows", "kib", "tile_kib", "pattern", "offsets", "flows", "algorithm"),
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class Row:
+    id: str
+    chip: str
+    kernel: str
+    # tokamax's rows have `args` and `config` in it.
+    config: dict[str, Any]
+    seconds: float
+    how_measured: str
+    # Of the repository that the row was published in, and of the kernel that we run for it.
+    source_commit: str
+    commit: str
+    # Whether the row had `tile_k` and `tile_n` the other way round.
+    tiles_swapped: bool = False
+    held_out: bool = False
+
+    @property
+    def family(self) -> str:
+        return "SparseCore" if "sc_" in self.kernel else _FAMILIES.get(self.kernel, self.kernel)
+
+    @property
+    def problem(self) -> str:
+        """Coarser than tokamax's, which tells apart calls that launch the very same kernel."""
+        args = self.config.get("args", self.config)
+        return json.dumps([self.chip, self.family, [args.get(key) for key in _PROBLEM_KEYS]])
+
+
+def read(paths: Iterable[Path] = DATA) -> list[Row]:
+    rows = []
+    for path in paths:
+        with path.open(newline="", encoding="utf-8-sig") as file:
+            rows += [_parse(line) for line in csv.DictReader(file)]
+    held_out = _every_other_problem(rows)
+    return [dataclasses.replace(row, held_out=row.problem in held_out) for row in rows]
+
+
+def contracted_dimension(args: dict[str, Any]) -> int:
+    """Of a ragged dot's right operand: 0 for the weights' gradient, 2 if they are transposed."""
+    numbers = args.get("ragged_dot_dimension_numbers")
+    return int(numbers["dot_dimension_numbers"][0][1][0]) if numbers else 1
+
+
+def _parse(line: dict[str, str]) -> Row:
+    config = json.loads(line["config"])
+    commit = source_commit = line["source_url"].partition("/blob/")[2].partition("/")[0]
+    swapped = False
+    if line["kernel"] == "ragged_dot":
+        commit = _RAGGED_DOT_COMMIT
+        args, tiles = config["args"], config["config"]
+        swapped = contracted_dimension(args) == 2 and line["date"] >= _TILES_SWAPPED_SINCE
+        if swapped:
+            tiles["tile_k"], tiles["tile_n"] = tiles["tile_n"], tiles["tile_k"]
+        # These never reach the kernel. Without them, rows with the same kernel read alike.
+        for key in ("preferred_element_type", "combine_scopes"):
+            args.pop(key, None)
+            tiles.pop(key, None)
+    seconds = float(line["seconds"])
+    return Row(
+        line["id"],
+        line["chip"],
+        line["kernel"],
+        config,
+        seconds,
+        line["how_measured"],
+        source_commit,
+        commit,
+        swapped,
+    )
+
+
+def _every_other_problem(rows: list[Row]) -> set[str]:
+    """Within each chip and family, in the order of the problems' hashes."""
+    groups = collections.defaultdict(set)
+    for row in rows:
+        groups[row.chip, row.family].add(row.problem)
+    return {
+        problem
+        for problems in groups.values()
+        for problem in sorted(problems, key=lambda p: hashlib.sha256(p.encode()).digest())[1::2]
+    }

@@ -1,0 +1,122 @@
+"""What must hold of predicted times, whatever the fitted figures are."""
+
+import functools
+import random
+import tomllib
+from pathlib import Path
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from timed_kernels import gather_tiles, mapped, matmul, shape, tunable
+
+import pallas_sim
+
+CHIPS = ["v4", "v5e", "v5p", "v6e", "7x"]
+
+
+def documented(chip, *keys):
+    """For one device."""
+    file = tomllib.loads((Path(__file__).parents[2] / "chips" / f"{chip}.toml").read_text())
+    core = file["tensor_core"]
+    devices = 1 if core["megacore"]["documented"] else core["per_chip"]["documented"]
+    return functools.reduce(dict.get, keys, file)["documented"] / devices
+
+
+def estimate(function, /, *args, chip="v6e", **knobs):
+    return pallas_sim.estimate(functools.partial(function, **knobs), *args, chip=chip)
+
+
+def cycles(function, /, *args, **options):
+    return estimate(function, *args, **options).cycles
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_no_matmul_beats_the_peak_rates(seed):
+    draw, chip = random.Random(seed), CHIPS[seed % len(CHIPS)]
+    dtype, rate = draw.choice([(jnp.bfloat16, "bf16"), (jnp.float32, "bf16"), (jnp.int8, "int8")])
+    peak = documented(chip, "matrix", f"{rate}_ops_per_second")
+    if not peak:
+        dtype, peak = jnp.bfloat16, documented(chip, "matrix", "bf16_ops_per_second")
+    bm, bk, bn = (
+        draw.choice([32, 256, 1024]),
+        draw.choice([128, 384, 512]),
+        draw.choice([128, 1024]),
+    )
+    m, k, n = (block * draw.randint(1, 16) for block in (bm, bk, bn))
+    x, y = shape(m, k, dtype=dtype), shape(k, n, dtype=dtype)
+    seconds = estimate(matmul, x, y, chip=chip, bm=bm, bk=bk, bn=bn).seconds
+    assert 2 * m * k * n / seconds <= peak
+    least_bytes = (x.size + y.size) * x.dtype.itemsize + 4 * m * n
+    assert least_bytes / seconds <= documented(chip, "hbm_bytes_per_second")
+
+
+@pytest.mark.parametrize("chip", CHIPS)
+def test_a_copy_in_large_blocks_comes_near_the_bandwidth_but_not_beyond(chip):
+    x = shape(1 << 16, 2048)
+    seconds = estimate(mapped, x, chip=chip, function=lambda x: x, block=(512, 2048)).seconds
+    assert 0.6 < 4 * x.size / seconds / documented(chip, "hbm_bytes_per_second") <= 1
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_more_bandwidth_never_slows_a_kernel_on_one_core(seed, tmp_path):
+    draw = random.Random(seed)
+    block = draw.choice([128, 256, 512])
+    x = shape(block * draw.randint(1, 6), 1024)
+    program = [
+        (functools.partial(matmul, bm=block, bn=block), x, shape(1024, 1024)),
+        (functools.partial(mapped, function=jnp.exp, block=(block, 256)), x),
+        (functools.partial(tunable, rows=block), x),
+        (gather_tiles, np.array([9], np.int32), np.arange(9, dtype=np.int32), shape(9, block, 128)),
+    ][seed % 4]
+    base, bandwidth, times = draw.choice(["v5e", "v6e", "7x"]), 1e11, []
+    for step in range(4):
+        chip = tmp_path / f"{step}.toml"
+        chip.write_text(f'version = 1\nbase = "{base}"\nhbm_bytes_per_second = {bandwidth}')
+        times.append(cycles(*program, chip=chip))
+        bandwidth *= draw.choice([1.001, 1.3, 8])
+    assert times == sorted(times, reverse=True)
+    assert times[-1] < times[0]
+
+
+def repeated(x):
+    return functools.reduce(lambda y, _: y * y + 1, range(200), x)
+
+
+def test_rows_that_do_not_fill_the_lanes_cost_whole_registers():
+    narrow, full, wide = (shape(2048, n, dtype=jnp.float32) for n in (8, 128, 256))
+    narrow, full, wide = (cycles(mapped, x, function=repeated) for x in (narrow, full, wide))
+    assert narrow == pytest.approx(full, rel=0.02)
+    assert wide > 1.5 * full
+
+
+@pytest.mark.parametrize(("chip", "packs"), [("v5e", False), ("v6e", True)])
+def test_bf16_arithmetic_is_faster_only_where_it_is_packed(chip, packs):
+    half, single = (
+        cycles(mapped, shape(128, 128, dtype=dtype), chip=chip, function=repeated)
+        for dtype in (jnp.bfloat16, jnp.float32)
+    )
+    assert (half < single) == packs
+
+
+def test_full_precision_takes_several_passes():
+    x, blocks = shape(2048, 2048, dtype=jnp.float32), {"bm": 1024, "bk": 1024, "bn": 1024}
+    default, highest = (cycles(matmul, x, x, precision=p, **blocks) for p in (None, "highest"))
+    assert 2 * default < highest < 7 * default
+
+
+def test_an_op_that_repeats_an_earlier_one_is_free():
+    x = shape(64, 128, dtype=jnp.float32)
+    once = cycles(mapped, x, function=lambda x: 2 * repeated(x))
+    twice = cycles(mapped, x, function=lambda x: repeated(x) + repeated(x))
+    different = cycles(mapped, x, function=lambda x: repeated(x) + repeated(-x))
+    assert twice == pytest.approx(once, rel=0.02)
+    assert different > 1.1 * once
+
+
+def test_a_megacore_splits_a_parallel_grid(tmp_path):
+    one_core = tmp_path / "one_core.toml"
+    one_core.write_text('version = 1\nbase = "v5p"\ntensor_core.megacore = false')
+    x, blocks = shape(4096, 4096), {"bm": 1024, "bk": 1024, "bn": 1024}
+    split, whole = (cycles(matmul, x, x, chip=chip, **blocks) for chip in ("v5p", one_core))
+    assert whole / split == pytest.approx(2, rel=0.1)
