@@ -147,6 +147,12 @@ def test_a_subcore_leaves_out_masked_lanes():
     ]
 
 
+def test_lanes_before_the_first_unmasked_one_pass_through_a_cummax():
+    x = np.int32([9, -4, 1, 8, 0, 5, 2, 7])
+    got = on_subcore(lambda x: plsc.cummax(x, mask=jnp.arange(LANES) % 3 == 2), x)
+    assert got.tolist() == [9, -4, 1, 1, 1, 5, 5, 5]
+
+
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 @pytest.mark.parametrize("dtype", [jnp.int32, jnp.float32], ids=name_of)
 def test_a_subcore_packs_and_unpacks(dtype):

@@ -60,13 +60,15 @@ const Shape& CommonShapeOf(const ir::Op& op, size_t mask) {
   return shape;
 }
 
-// A masked element repeats the result before it. Those before the first unmasked one, which the
-// dialect leaves open, are 0.
+// A masked element repeats the result before it. Those before the first unmasked one pass through
+// an extreme, as `plsc.cummax` promises; in a sum, where nothing is promised, they are 0.
 struct Scan {
   void operator()(Frame& frame) const {
     const Vector input(frame, operands[0], kind.reading);
     const Vector mask = MaskOf(frame, operands, 1);
-    Vector output(result.elements);
+    const bool is_sum =
+        kind.combiner == simd::Combiner::kAddF || kind.combiner == simd::Combiner::kAddI;
+    Vector output = is_sum ? Vector(result.elements) : input;
     for (int64_t line = 0; line < around.lines(); ++line) {
       std::optional<uint32_t> total;
       uint32_t undefined = 0;
@@ -77,8 +79,8 @@ struct Scan {
           total = total ? simd::Combine(kind.combiner, *total, input.lanes[i]) : input.lanes[i];
           undefined |= input.undefined[i];
         }
-        output.lanes[i] = total.value_or(0);
-        output.undefined[i] = undefined;
+        output.lanes[i] = total.value_or(output.lanes[i]);
+        output.undefined[i] = undefined | (total ? 0 : output.undefined[i]);
       }
     }
     output.Write(frame, result, kind.reading, OriginOf(frame, operands));
