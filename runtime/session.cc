@@ -131,6 +131,7 @@ void Session::Unregister(int64_t call) { state_->calls.Remove(call); }
 std::string Session::ReportRefusal(int64_t call) {
   const std::shared_ptr<const KernelCall> found = state_->calls.Find(call);
   if (found == nullptr || found->program != nullptr) return "";
+  if (state_->capture != nullptr) state_->capture->ReportRefusal(call);
   Finding finding = found->refusal;
   finding.kernel = found->spec.name;
   const std::lock_guard lock(state_->machine_mutex);

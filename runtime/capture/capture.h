@@ -37,6 +37,11 @@ struct Capture {
     int64_t launch = 0;
   };
 
+  // See Session::ReportRefusal.
+  struct Refusal {
+    int64_t call = 0;
+  };
+
   // See Session::NoteMeeting.
   struct Meeting {};
 
@@ -56,7 +61,8 @@ struct Capture {
   absl::Status Replay(Session& session) const;
 
   SessionOptions options;
-  std::vector<std::variant<KernelSpec, FindingPolicy, Meeting, Launch, Ended, ProgramEnd>> steps;
+  std::vector<std::variant<KernelSpec, Refusal, FindingPolicy, Meeting, Launch, Ended, ProgramEnd>>
+      steps;
   // What the values point into.
   std::shared_ptr<const std::string> file;
 };

@@ -114,6 +114,8 @@ class Reader {
       capture_.steps.emplace_back(Capture::Meeting{});
     } else if (event == "program_end") {
       capture_.steps.emplace_back(Capture::ProgramEnd{Field<bool>(json, "failed")});
+    } else if (event == "refusal") {
+      capture_.steps.emplace_back(Capture::Refusal{Call(json)});
     } else if (event == "kernel") {
       ReadKernel(json);
     } else if (event == "launch") {
@@ -144,10 +146,14 @@ class Reader {
     ++calls_;
   }
 
-  void ReadLaunch(const Json& json) {
+  int64_t Call(const Json& json) const {
     const auto call = Field<int64_t>(json, "call");
     Require(call < calls_, "call", "names no kernel");
-    Capture::Launch launch{call, Field<int>(json, "device")};
+    return call;
+  }
+
+  void ReadLaunch(const Json& json) {
+    Capture::Launch launch{Call(json), Field<int>(json, "device")};
     launch.operands = Arrays(json, "operands", true);
     launch.results = Arrays(json, "results", false);
     capture_.steps.emplace_back(std::move(launch));

@@ -23,6 +23,7 @@ class Player {
   }
 
   void operator()(const KernelSpec& spec) { calls_.push_back(session_.Register(spec)); }
+  void operator()(Capture::Refusal refusal) { session_.ReportRefusal(calls_.at(refusal.call)); }
   void operator()(Capture::Meeting /*meeting*/) { session_.NoteMeeting(); }
   void operator()(const FindingPolicy& policy) { session_.SetPolicy(policy); }
 

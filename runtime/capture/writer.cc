@@ -138,6 +138,11 @@ int64_t CaptureWriter::Register(const KernelSpec& spec, absl::FunctionRef<int64_
   return compile();
 }
 
+void CaptureWriter::ReportRefusal(int64_t call) {
+  const std::lock_guard lock(state_->mutex);
+  state_->Write("refusal", {{"call", call}});
+}
+
 void CaptureWriter::NoteMeeting() {
   const std::lock_guard lock(state_->mutex);
   state_->Write("meeting", {});

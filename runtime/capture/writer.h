@@ -19,6 +19,7 @@ class CaptureWriter {
 
   // Returns what `compile` does, which is the number of the call.
   int64_t Register(const KernelSpec& spec, absl::FunctionRef<int64_t()> compile);
+  void ReportRefusal(int64_t call);
   void NoteMeeting();
   void EndProgram(bool failed);
   void SetPolicy(const FindingPolicy& policy);

@@ -13,8 +13,10 @@ import jax
 import numpy as np
 import pytest
 import sample_kernels as kernels
+from jax.experimental import pallas as pl
+from jax.experimental.pallas import tpu as pltpu
 from replays import REPLAY, assert_replays_alike, capturing, replay
-from sample_kernels import TILE
+from sample_kernels import HBM, TILE, like
 
 import pallas_sim
 
@@ -54,6 +56,40 @@ def test_a_replay_follows_the_rules_as_they_change(tmp_path):
         pallas_sim._run.active[-1].allow_also([pallas_sim._engine.AllowRule("", "", 0, "kernel")])
         kernels.warning(TILE)
     assert assert_replays_alike(tmp_path).stderr.endswith("no findings, 2 allowed\n")
+
+
+def test_a_race_with_a_copy_from_an_earlier_launch_is_replayed(tmp_path):
+    semaphore = pl.BlockSpec(memory_space=pltpu.SEMAPHORE)
+
+    def start(_, x_hbm, out_hbm, sem):
+        pltpu.make_async_copy(x_hbm, out_hbm, sem).start()
+
+    def finish(x_hbm, out_hbm, sem, early):
+        pltpu.sync_copy(out_hbm, early)
+        pltpu.make_async_copy(x_hbm, out_hbm, sem).wait()
+
+    @jax.jit
+    def program(x):
+        x, out, sem = pl.pallas_call(
+            start,
+            (like(x), like(x), pltpu.SemaphoreType.DMA(())),
+            in_specs=[HBM],
+            out_specs=(HBM, HBM, semaphore),
+            input_output_aliases={0: 0},
+        )(x)
+        return pl.pallas_call(finish, like(x), in_specs=[HBM, HBM, semaphore])(x, out, sem)
+
+    with pallas_sim.simulate(**capturing(tmp_path)):
+        with pytest.raises(jax.errors.JaxRuntimeError, match="race"):
+            program(TILE)
+    assert assert_replays_alike(tmp_path).stderr.endswith("2 launches, 1 error\n")
+
+
+def test_a_kernel_that_is_refused_before_any_launch_is_replayed(tmp_path):
+    with pallas_sim.simulate(**capturing(tmp_path)):
+        with pytest.raises(jax.errors.JaxRuntimeError, match="memory-exceeded"):
+            jax.jit(kernels.add_one).lower(jax.ShapeDtypeStruct((2**20, 128), "float32")).compile()
+    assert assert_replays_alike(tmp_path).stderr.endswith("0 launches, 1 error\n")
 
 
 def test_an_input_that_many_launches_read_is_stored_once(tmp_path):
