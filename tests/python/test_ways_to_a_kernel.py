@@ -142,3 +142,11 @@ def test_a_kernel_updates_a_pinned_buffer(run):
 
     got, kept = jax.jit(lambda x: (unpin(increment(increment(pin(x)))), x))(X)
     assert_same((got, kept), (X + 2, X))
+
+
+def test_the_cost_analysis_of_a_program_counts_its_kernels_estimates(run):
+    estimate = pl.CostEstimate(flops=1000, transcendentals=20, bytes_accessed=3000)
+    call = pl.pallas_call(product_kernel, X, cost_estimate=estimate)
+    analysis = jax.jit(lambda x: call(call(x, x), x)).lower(X).compile().cost_analysis()
+    names = ("flops", "transcendentals", "bytes accessed")
+    assert [analysis[name] for name in names] == [2000, 40, 6000]

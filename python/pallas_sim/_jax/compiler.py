@@ -19,7 +19,7 @@ from jax._src.interpreters import pxla
 from jax._src.lib.mlir import ir
 
 from pallas_sim import _engine
-from pallas_sim._jax import abridge, host_dots, kernel_call, refusals, rewrite, tidy
+from pallas_sim._jax import abridge, cost_analysis, host_dots, kernel_call, refusals, rewrite, tidy
 from pallas_sim._jax.devices import is_simulated
 from pallas_sim._jax.patches import Patches
 from pallas_sim._jax.target import Target, current, targets
@@ -35,6 +35,7 @@ def install(patches: Patches) -> None:
     _register_handler()
     patches.wrap(compiler, "compile_or_get_cached", _compile)
     patches.wrap(jax.stages.Lowered, "compile", _compile_ahead_of_time)
+    patches.wrap(jax.stages.Compiled, "cost_analysis", cost_analysis.corrected)
     patches.wrap(pxla.ExecuteReplicated, "__init__", _prepare)
     patches.wrap(pxla.ExecuteReplicated, "__call__", _execute)
 
@@ -82,12 +83,14 @@ def _compile(
             kernel.erase()
     target = current()
     _unregister_dead_programs(target)
+    costs = cost_analysis.corrections(_find(module, kernel_call.is_kernel))
     calls = _register_kernels(target, module, [d.id for d in devices.flat], _vmem_limit(overrides))
     # Not through the persistent cache: the numbers of the calls mean nothing to another run.
     executable = compiler.backend_compile_and_load(
         backend, module, executable_devices, options, callbacks
     )
     target.programs[id(executable)] = (executable, calls)
+    target.cost_corrections[id(executable)] = costs
     return executable
 
 
@@ -161,6 +164,7 @@ def _unregister_dead_programs(target: Target) -> None:
     dead: tuple[Any, list[int]] = (object(), [])
     for key, program in list(target.programs.items()):
         if sys.getrefcount(program[0]) == sys.getrefcount(dead[0]):
+            target.cost_corrections.pop(key, None)
             for call in target.programs.pop(key, dead)[1]:
                 target.session.unregister(call)
 

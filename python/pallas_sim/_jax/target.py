@@ -15,6 +15,8 @@ class Target:
         self.places = session.places()
         # The executables with kernels, by `id`, each with its calls in the session.
         self.programs: dict[int, tuple[object, list[int]]] = {}
+        # By the same `id`: what their kernels add to XLA's analysis of their cost.
+        self.cost_corrections: dict[int, dict[str, int]] = {}
         # Kernels that the program gave to JAX's own interpreter.
         self.interpreted = 0
         # The texts of the errors that the program has been told of.
