@@ -23,6 +23,8 @@ struct History : Note {
   Stamp allocated;
   const Site* launch_site = nullptr;
   bool freed = false;
+  // For a core's own scoped buffer: its clock when it last left the scope.
+  std::optional<Clock> left_scope;
   // How often its device had been reset when it was last touched.
   int resets = 0;
   // Of the last sweep for finished records.

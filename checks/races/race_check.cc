@@ -8,6 +8,14 @@
 namespace pallas_sim {
 namespace {
 
+// For a transfer, and a clock from the past: one covers all steps of its own core.
+bool WasOverAt(const Record& record, const Clock& clock) {
+  return std::ranges::any_of(record.batches, [&](const Shared<Batch>& batch) {
+    return batch != nullptr && batch->drained() &&
+           clock.Of(batch->drained_by.core) >= batch->drained_by.step;
+  });
+}
+
 class RaceDetector : public RaceCheck {
  public:
   explicit RaceDetector(const Events& events)
@@ -53,7 +61,11 @@ class RaceDetector : public RaceCheck {
       // A local copy is reported once, for its target.
       const bool is_local_read =
           record.by.kind == AccessKind::kRead && record.by.transfer != TransferKind::kRemote;
-      if (record.by.transfer && !is_local_read && !record.IsOverAt(clock)) {
+      if (!record.by.transfer || is_local_read) return true;
+      // Until now another core's copy might have been meant for the scope's next turn.
+      if (history.left_scope && !WasOverAt(record, *history.left_scope)) {
+        ReportInFlight(launcher, buffer, record, /*of_scope=*/true);
+      } else if (!record.IsOverAt(clock)) {
         ReportInFlight(launcher, buffer, record, /*of_scope=*/false);
       }
       return true;
@@ -62,8 +74,10 @@ class RaceDetector : public RaceCheck {
 
   void OnLeaveScope(const Core& core, const Buffer& buffer) override {
     const Clock& clock = ordering_.ClockOf(core);
-    Shadow& shadow = HistoryOf(buffer).shadow;
-    shadow.FilterAll([&](const Record& record) {
+    History& history = HistoryOf(buffer);
+    const bool is_own = buffer.space == MemorySpace::kVmem || buffer.space == MemorySpace::kSmem;
+    if (is_own && !buffer.private_to_owner && core.id == buffer.owner) history.left_scope = clock;
+    history.shadow.FilterAll([&](const Record& record) {
       if (!record.by.transfer || record.by.core != core.index || record.IsOverAt(clock)) {
         return buffer.private_to_owner;
       }

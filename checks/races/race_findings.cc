@@ -159,7 +159,9 @@ void RaceFindings::ExplainUnfinished(const Record& transfer, const CoreId& core,
         {batch.drain_site, waiter, StrCat("only ", ToString(waiter), " waits for it, here")});
     finding.notes.push_back(
         StrCat("no chain of signals and waits puts that wait for the ", noun, " first"));
-    finding.help = "signal after that wait, and wait for the signal before going on";
+    finding.help = finding.kind == FindingKind::kDmaInFlight
+                       ? "wait for the copy before the end"
+                       : "signal after that wait, and wait for the signal before going on";
   } else if (ledger.owner != core) {
     ExplainOtherWaiter(transfer, finding);
   } else if (ledger.kind == SemaphoreKind::kStream) {

@@ -8,14 +8,18 @@ namespace {
 
 using Cause = UndefinedSource::Cause;
 
-// Undefined data in a block that has been written back before replaces what that visit computed.
-void BlameRevisit(const Processor& processor, const Buffer& blocks, Buffer& array,
-                  const Site* site) {
+// Where the block's own undefined contents have gone to its array, blames the store that kept them.
+// On a later visit they replace what the earlier one computed.
+void BlameStore(const Processor& processor, const Buffer& blocks, Buffer& array, bool revisited,
+                const Site* site) {
+  Definedness& undefined = *array.undefined;
   const Origins& origins = processor.machine().device(processor.core().id.device).origins;
-  const UndefinedSource& source = origins.SourceOf(array.undefined->origin);
+  const UndefinedSource& source = origins.SourceOf(undefined.origin);
   if (source.cause != Cause::kNeverWritten || source.subject != blocks.name) return;
-  array.undefined->origin = processor.OriginOf(
-      {Cause::kStaleBlock, array.undefined->tainted_at, array.name, nullptr, site});
+  const Site* use = source.site == site ? undefined.tainted_at : source.site;
+  undefined.origin = processor.OriginOf(
+      revisited ? UndefinedSource{Cause::kStaleBlock, use, array.name, nullptr, site}
+                : UndefinedSource{Cause::kNeverWritten, use, blocks.name});
 }
 
 void Taint(const View& view, Origin origin, const Site* site) {
@@ -50,9 +54,7 @@ void NoteWriteBack(const Processor& processor, const View& block, const View& ta
   if (stale == kDefined || blocks.data == nullptr || target.elements() == 0) return;
   const bool revisited = !blocks.written_back.emplace(target.offset, target.bits()).second;
   Buffer& array = *target.buffer;
-  if (KeepLineOfStore(blocks, array, site) && revisited) {
-    BlameRevisit(processor, blocks, array, site);
-  }
+  if (KeepLineOfStore(blocks, array, site)) BlameStore(processor, blocks, array, revisited, site);
   View left = block;
   left.Clip();
   Taint(left, stale, site);

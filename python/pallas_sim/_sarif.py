@@ -40,4 +40,5 @@ def _location(site: _Object) -> _Object:
     else:
         uri = path.as_uri()
     region = {"startLine": site["line"]}
-    return {"physicalLocation": {"artifactLocation": {"uri": uri}, "region": region}}
+    place = {"physicalLocation": {"artifactLocation": {"uri": uri}, "region": region}}
+    return {**place, "message": {"text": site["label"]}} if site.get("label") else place

@@ -36,6 +36,7 @@ def test_an_error_finding_is_status_3_and_is_printed_once_without_colour(command
         place["physicalLocation"] for place in result["locations"] + result["relatedLocations"]
     ]
     assert (result["ruleId"], result["level"]) == ("race", "error")
+    assert "the DMA writes" in result["relatedLocations"][0]["message"]["text"]
     assert sample_kernels.line_of("racy read") in [place["region"]["startLine"] for place in places]
 
 

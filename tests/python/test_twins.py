@@ -31,3 +31,20 @@ def test_only_the_broken_twin_is_reported_with_its_lines_and_names(name, seed):
         )
 
     assert any(map(is_the_fault, run.findings)), f"lines {pair.marked_lines}, but got:\n{run}"
+
+
+def test_a_finding_on_every_device_is_reported_once(start_run):
+    run = start_run(devices=devices.N)
+    with contextlib.suppress(jax.errors.JaxRuntimeError):
+        PAIRS["barrier_that_signals_the_wrong_neighbour"].function(bug=True)
+    [finding] = run.findings
+    assert "seen 8 times in kernel `kernel` on devices 0-7" in finding.text
+
+
+def test_a_barrier_left_over_fails_its_own_program_and_not_the_next(start_run):
+    start_run(devices=devices.N)
+    with pallas_sim.expect_finding("semaphore-not-drained"):
+        PAIRS["barrier_signalled_twice_and_awaited_once"].function(bug=True)
+    np.testing.assert_array_equal(
+        *PAIRS["barrier_that_signals_the_wrong_neighbour"].function(False)
+    )

@@ -124,7 +124,7 @@ TEST(Deadlock, FoldsARingOfStallsAndNamesItsCycle) {
   Stage stage(kDevices, 1);
   std::vector<Semaphore*> sems;
   for (int core = 0; core < kDevices; ++core) {
-    sems.push_back(&stage.NewSemaphore("barrier", core, SemaphoreKind::kBarrier));
+    sems.push_back(&stage.NewSemaphore("the barrier", core, SemaphoreKind::kBarrier));
   }
   std::vector<Stall> stalls;
   for (int core = 0; core < kDevices; ++core) {
@@ -133,7 +133,7 @@ TEST(Deadlock, FoldsARingOfStallsAndNamesItsCycle) {
   }
   const Finding finding = DeadlockFinding(stalls, {});
   EXPECT_EQ(finding.labels[0].text,
-            "devices 0-63, tensor core 0: wants 2 from `barrier`, which holds 1");
+            "devices 0-63, tensor core 0: wants 2 from the barrier, which holds 1");
   EXPECT_EQ(finding.labels[1].site, stage.Line(1));
   EXPECT_THAT(finding.notes[0], HasSubstr("a cycle of 64 cores"));
   EXPECT_THAT(finding.blocked[1].waits_for, testing::ElementsAre(stage.core(0).id));

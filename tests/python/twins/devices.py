@@ -382,3 +382,59 @@ def remote_copy_from_an_earlier_launch_used_after_wait_send(bug):
         pltpu.make_async_copy(x_hbm, target, arrived if bug else sent).wait()
 
     return _sharded(lambda x: _finish(finish, *_start(start, x, 2)))(X), SHIFTED
+
+
+@twin("dma-in-flight", "writing `inbox` when its scope ends", devices=N)
+def scope_left_while_a_neighbour_still_writes_to_it(bug):
+    def kernel(x_ref, o_ref, sent, arrived):
+        def exchange(inbox):
+            _meet(pltpu.get_barrier_semaphore(), -1)
+            copy = pltpu.async_remote_copy(x_ref, inbox, sent, arrived, _neighbour(1))  # here
+            copy.wait_send()
+            if not bug:
+                copy.wait_recv()
+
+        pl.run_scoped(exchange, vmem(*TILE))  # here
+        if bug:
+            pltpu.make_async_copy(x_ref, o_ref, arrived).wait()
+        o_ref[...] = x_ref[...]
+
+    return _sharded(call(kernel, X[0], [VMEM], [DMA, DMA], collective_id=0))(X), X
+
+
+@twin("uninitialized-read", "`stage`", "warning", devices=N)
+def undefined_half_sent_to_the_neighbour(bug):
+    def kernel(x_ref, o_ref, stage, sent, arrived):
+        stage[: 4 if bug else 8] = x_ref[: 4 if bug else 8]
+        pltpu.async_remote_copy(stage, o_ref, sent, arrived, _neighbour(1)).wait()  # here
+
+    return _sharded(call(kernel, X[0], [VMEM], [vmem(*TILE), DMA, DMA]))(X), SHIFTED
+
+
+@twin("race", "`inbox`", devices=N)
+def one_lapse_in_two_thousand_rounds(bug):
+    def kernel(x_ref, o_ref, inbox, sent, arrived, done):
+        @pl.loop(0, 2000)
+        def _(i):
+            pltpu.async_remote_copy(x_ref, inbox, sent, arrived, _neighbour(1)).wait()  # here
+            o_ref[...] = inbox[...]  # here
+            _meet(done.at[jnp.where(bug & (i == 1234), 1, i % 2)], 1, -1)
+
+    run = call(kernel, X[0], [VMEM], [vmem(*TILE), DMA, DMA, REGULAR((2,))])
+    return _sharded(run)(X), SHIFTED
+
+
+@twin("semaphore-not-drained", "`arrived`", chip="v5p", devices=N)
+def both_cores_of_a_megacore_send_and_one_waits(bug):
+    def kernel(x_hbm, o_hbm, sent, arrived):
+        core = jax.lax.axis_index("core")
+        half, peer = pl.ds(4 * core, 4), {**_neighbour(1), "core": 0}
+        copy = pltpu.async_remote_copy(x_hbm.at[half], o_hbm.at[half], sent, arrived, peer)  # here
+        copy.wait_send()
+        pl.loop(0, jnp.where(core == 0, 2 - bug, 0))(lambda _: copy.wait_recv())
+
+    def run(x):
+        mesh = pltpu.TensorCoreMesh(axis_name="core", num_cores=2)
+        return pl.kernel(kernel, array(*TILE), mesh=mesh, scratch_types=[DMA, DMA])(x)
+
+    return _sharded(run)(X), SHIFTED

@@ -199,3 +199,16 @@ def inner_pipeline_that_both_cores_run_whole(bug):
 
     x = numbers(32, 128)
     return _on_both_cores(kernel, x, []), 2 * x
+
+
+@twin("uninitialized-read", "`blocks(o_hbm)`", "warning")
+def inner_pipeline_that_expects_its_output_to_be_fetched(bug):
+    def add(x_ref, o_ref):
+        is_fresh = (pl.program_id(0) < 2) | (not bug)
+        o_ref[...] = jnp.where(is_fresh, 0, o_ref[...]) + x_ref[...]  # here
+
+    def kernel(x_hbm, o_hbm):
+        pltpu.emit_pipeline(add, grid=(4,), in_specs=[rows()], out_specs=[rows()])(x_hbm, o_hbm)
+
+    x = numbers(32, 128)
+    return call(kernel, x, [ANY], (), ANY)(x), x

@@ -325,3 +325,64 @@ def tickets_drawn_before_the_counter_is_cleared(bug):
         pltpu.sync_copy(x_hbm.at[ticket % SUBCORES], o_hbm.at[ticket % SUBCORES])
 
     return _launch(kernel, X, [pltpu.SMEM((1,), np.int32)])(X), X
+
+
+@twin("check-failed", "the index is small")
+def debug_check_that_one_subcore_fails(bug):
+    def kernel(x_hbm, o_hbm):
+        pl.debug_check(_subcore() < SUBCORES - bug, "the index is small")  # here
+        pltpu.sync_copy(x_hbm.at[_subcore()], o_hbm.at[_subcore()])
+
+    with pl.enable_debug_checks():
+        return _launch(kernel, X, [])(X), X
+
+
+@twin("race", "`row` is written while a push stream may still be reading")
+def indexed_store_into_the_half_that_is_being_pushed(bug):
+    def kernel(x_hbm, o_hbm, row):
+        pltpu.sync_copy(x_hbm.at[_subcore()], row.at[:LANES])
+        push = pltpu.async_copy(row.at[:LANES], o_hbm.at[_subcore()])  # here
+        plsc.store_scatter(row, [jnp.arange(LANES) + LANES - bug], jnp.zeros(LANES))  # here
+        push.wait()
+
+    return _launch(kernel, X, [vmem(2 * LANES)])(X), X
+
+
+@twin("race", "`blocks(o_hbm)` is read while a gather")
+def gather_into_a_pipelines_block_awaited_too_late(bug):
+    def kernel(table_hbm, ids_hbm, o_hbm, sem):
+        def step(ids, found):
+            gather = pltpu.async_copy(table_hbm.at[ids], found, sem)  # here
+            if not bug:
+                gather.wait()
+
+        pipeline = pltpu.emit_pipeline(
+            step,
+            grid=(SUBCORES,),
+            in_specs=[pl.BlockSpec((None, LANES), lambda i: (i, 0))],
+            out_specs=[pl.BlockSpec((None, LANES, LANES), lambda i: (i, 0, 0))],
+            core_axis_name="subcore",
+            dimension_semantics=(pltpu.PARALLEL,),
+            output_wait_read_only=True,
+        )
+        pipeline(ids_hbm, o_hbm)  # here
+
+    return _launch(kernel, TABLE[ORDER], [DMA], _vectors(1, 2))(TABLE, ORDER), TABLE[ORDER]
+
+
+@twin("race", "`o_hbm`", devices=2)
+def sparse_core_forwards_what_is_still_arriving_from_another_device(bug):
+    def kernel(x_hbm, o_hbm, sent, arrived):
+        peer = {"x": 1 - jax.lax.axis_index("x"), "core": 0}
+        copy = pltpu.async_remote_copy(x_hbm.at[0], o_hbm.at[0], sent, arrived, peer)  # here
+        copy.wait_send()
+        if not bug:
+            copy.wait_recv()
+        pltpu.sync_copy(o_hbm.at[0], o_hbm.at[1])  # here
+        if bug:
+            copy.wait_recv()
+
+    specs = {"in_specs": jax.P("x"), "out_specs": jax.P("x"), "check_vma": False}
+    mesh = jax.sharding.Mesh(jax.devices(), ("x",))
+    run = jax.shard_map(_launch(kernel, X[:2], [DMA, DMA], _scalars()), mesh=mesh, **specs)
+    return jax.jit(run)(X), X[[2, 2, 0, 0]]

@@ -241,3 +241,35 @@ def copy_from_a_column_that_is_not_aligned_as_promised(bug):
 
     x, starts = numbers(8, 256), np.array([64 if bug else 128], np.int32)
     return call(kernel, array(*TILE), [SMEM, ANY])(starts, x), x[:, 128:]
+
+
+@twin("out-of-bounds", "`table`")
+def index_map_that_looks_one_step_past_its_table(bug):
+    def block_of(i, table):
+        return table[i + bug], 0  # here
+
+    x, table = numbers(16, 128), np.array([1, 0], np.int32)
+    grid_spec = pltpu.PrefetchScalarGridSpec(
+        num_scalar_prefetch=1,
+        grid=(2,),
+        in_specs=[pl.BlockSpec(TILE, block_of)],
+        out_specs=pl.BlockSpec(TILE, lambda i, _: (i, 0)),
+    )
+    run = pl.pallas_call(lambda table, *refs: _copy(*refs), array(16, 128), grid_spec=grid_spec)
+    return run(table, x), np.roll(x, 8, axis=0)
+
+
+@twin("uninitialized-read", "`blocks(x_hbm)`", "warning")
+def ragged_last_block_of_an_inner_pipeline_summed_whole(bug):
+    def kernel(x_hbm, o_ref):
+        def add(x_ref):
+            row = 16 * pl.program_id(0) + _iota(x_ref.shape, 0)
+            x = x_ref[...]  # here
+            x = x if bug else jnp.where(row < 8, x, 0)
+            o_ref[...] += x[:8] + x[8:]
+
+        o_ref[...] = jnp.zeros_like(o_ref)
+        pltpu.emit_pipeline(add, grid=(1,), in_specs=[rows(16)])(x_hbm)
+
+    x = numbers(*TILE)
+    return call(kernel, x, [ANY])(x), x
