@@ -1,6 +1,9 @@
 #include "checks/liveness/semaphore_check.h"
 
-#include "absl/container/flat_hash_map.h"
+#include <algorithm>
+#include <memory>
+#include <vector>
+
 #include "absl/strings/str_cat.h"
 #include "checks/liveness/deadlock.h"
 #include "checks/liveness/semaphore_uses.h"
@@ -32,8 +35,8 @@ Finding LeftoverFinding(const Semaphore& semaphore, const char* when, const Site
     }
   }
   if (launch_site != nullptr) {
-    finding.labels.push_back(
-        {launch_site, semaphore.owner, "it must be zero when this kernel ends"});
+    finding.labels.push_back({launch_site, semaphore.owner});
+    finding.labels.back().text = "it must be zero when this kernel ends";
   }
   finding.notes.push_back(StrCat("it belongs to ", ToString(semaphore.owner), ", which is sent ",
                                  AmountText(semaphore, semaphore.issued), " and waits for ",
@@ -49,6 +52,7 @@ class SemaphoreCheck : public Observer {
   explicit SemaphoreCheck(const Events& events) : events_(events) {}
 
   void OnLaunchBegin(const Core& launcher, const Launch& launch) override {
+    launches_.resize(std::max<size_t>(launches_.size(), launcher.id.device + 1));
     launches_[launcher.id.device] = std::make_shared<const Launch>(launch);
   }
 
@@ -111,7 +115,7 @@ class SemaphoreCheck : public Observer {
 
   const Events& events_;
   // By device: a copy of its latest launch, for the semaphores that outlive that.
-  absl::flat_hash_map<int, std::shared_ptr<const Launch>> launches_;
+  std::vector<std::shared_ptr<const Launch>> launches_;
 };
 
 }  // namespace

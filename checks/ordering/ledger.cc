@@ -1,7 +1,5 @@
 #include "checks/ordering/ledger.h"
 
-#include <algorithm>
-
 #include "checks/liveness/semaphore_uses.h"
 
 namespace pallas_sim {
@@ -33,12 +31,6 @@ Shared<Batch> Ledger::JoinBatch(const Site* site) {
     open_batch->other_site = site;
   }
   return open_batch;
-}
-
-bool HaveSameSemaphores(const Batches& a, const Batches& b) {
-  return std::ranges::equal(a, b, [](const Shared<Batch>& x, const Shared<Batch>& y) {
-    return x == y || (x != nullptr && y != nullptr && x->ledger == y->ledger);
-  });
 }
 
 }  // namespace pallas_sim

@@ -87,6 +87,11 @@ struct Batch : Shareable<Batch> {
 // One end of a transfer is over once either batch is. The second may be null.
 using Batches = std::array<Shared<Batch>, 2>;
 
-bool HaveSameSemaphores(const Batches& a, const Batches& b);
+inline bool HaveSameSemaphores(const Batches& a, const Batches& b) {
+  const auto same = [](const Shared<Batch>& x, const Shared<Batch>& y) {
+    return x == y || (x != nullptr && y != nullptr && x->ledger == y->ledger);
+  };
+  return same(a[0], b[0]) && same(a[1], b[1]);
+}
 
 }  // namespace pallas_sim

@@ -38,13 +38,15 @@ const Shared<Subject>& History::SubjectOf(const Buffer& buffer, const Core& core
 }
 
 Touch::Touch(const Context& context, const Core& core, const Access& access, History& history,
-             Record record)
+             std::optional<TransferKind> transfer, const Batches& batches)
     : context_(context),
       core_(core),
       clock_(context.ordering.ClockOf(core)),
       access_(access),
       history_(history),
-      record_(std::move(record)) {
+      record_{.by = {access.site, core.index, access.kind, transfer},
+              .next_step = clock_.stamp().step + 1,
+              .batches = batches} {
   ForEachBox(access, [&](const Box& box) { pieces_.push_back({box}); });
 }
 

@@ -50,9 +50,9 @@ class Touch {
     const Events& events;
   };
 
-  // `record` has all but the box.
+  // The last two are for one end of a transfer.
   Touch(const Context& context, const Core& core, const Access& access, History& history,
-        Record record);
+        std::optional<TransferKind> transfer = std::nullopt, const Batches& batches = {});
 
   // Reports its races, logs what it relies on, and drops the records that it supersedes.
   void Check();

@@ -88,7 +88,7 @@ class RaceDetector : public RaceCheck {
   }
 
   void OnAccess(const Core& core, const Access& access) override {
-    Touch touch = Begin(core, access, std::nullopt, {});
+    Touch touch(context_, core, access, HistoryOf(*access.buffer));
     CheckLifetime(core, access, std::nullopt);
     touch.Check();
     touch.Remember();
@@ -108,15 +108,16 @@ class RaceDetector : public RaceCheck {
     if (CheckLifetime(core, transfer.write, transfer.kind)) {
       CheckLifetime(core, *transfer.on_written, transfer.site);
     }
+    const auto check_read = [&](std::optional<Touch>& touch, const Access& access) {
+      if (!NeedsRecord(access, read)) return;
+      touch.emplace(context_, core, access, HistoryOf(*access.buffer), transfer.kind, read).Check();
+    };
     std::optional<Touch> source;
-    if (NeedsRecord(transfer.read, read)) {
-      source.emplace(Begin(core, transfer.read, transfer.kind, read)).Check();
-    }
+    check_read(source, transfer.read);
     std::optional<Touch> offsets;
-    if (transfer.offsets && NeedsRecord(*transfer.offsets, read)) {
-      offsets.emplace(Begin(core, *transfer.offsets, transfer.kind, read)).Check();
-    }
-    Touch target = Begin(core, transfer.write, transfer.kind, written);
+    if (transfer.offsets) check_read(offsets, *transfer.offsets);
+    Touch target(context_, core, transfer.write, HistoryOf(*transfer.write.buffer), transfer.kind,
+                 written);
     target.Check();
     if (source) source->Remember();
     if (offsets) offsets->Remember();
@@ -166,14 +167,6 @@ class RaceDetector : public RaceCheck {
     const int resets = DeviceOf(buffer.owner.device).resets;
     if (std::exchange(history.resets, resets) != resets) history.shadow = {};
     return history;
-  }
-
-  Touch Begin(const Core& core, const Access& access, std::optional<TransferKind> transfer,
-              const Batches& batches) {
-    return {context_, core, access, HistoryOf(*access.buffer),
-            Record{.by = {access.site, core.index, access.kind, transfer},
-                   .next_step = NextStepOf(core).step,
-                   .batches = batches}};
   }
 
   // Whether `core` is known to come after an allocation on another device. `describe` is called

@@ -100,6 +100,7 @@ void VisitCopies(Box box, std::span<const LoopNest::Loop> loops, Visitor visit) 
 void VisitStrided(const View& view, Visitor visit) {
   LoopNest nest(view);
   if (nest.run == 0) return;
+  if (nest.loops.empty()) return visit({.offset = nest.offset, .run = nest.run});
   if (nest.loops.size() > 1) std::ranges::sort(nest.loops, {}, &LoopNest::Loop::stride);
   Box box{.offset = nest.offset, .run = nest.run};
   std::span<const LoopNest::Loop> rest = nest.loops;
@@ -146,7 +147,7 @@ void VisitRuns(std::vector<Run> runs, Visitor visit) {
 
 }  // namespace
 
-bool Overlaps(const Box& a, const Box& b) { return PartsOverlap(Part(a), Part(b)); }
+bool LoopsOverlap(const Box& a, const Box& b) { return PartsOverlap(Part(a), Part(b)); }
 
 bool Covers(const Box& outer, const Box& inner) { return PartCovers(Part(outer), Part(inner)); }
 

@@ -37,8 +37,13 @@ struct Box {
   std::array<Loop, kMostLoops> loops{};
 };
 
+bool LoopsOverlap(const Box& a, const Box& b);
+
 // Exact.
-bool Overlaps(const Box& a, const Box& b);
+inline bool Overlaps(const Box& a, const Box& b) {
+  if (a.depth > 0 || b.depth > 0) return LoopsOverlap(a, b);
+  return a.offset < b.offset + b.run && b.offset < a.offset + a.run;
+}
 
 // Whether every bit of `inner` is in `outer`. It may say no for boxes whose loops interleave.
 bool Covers(const Box& outer, const Box& inner);
