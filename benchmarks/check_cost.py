@@ -1,0 +1,70 @@
+"""What the checks cost: time on each workload, and memory as a run gets longer.
+
+    python benchmarks/check_cost.py [--memory] [workload ...]
+
+docs/findings.md has the figures.
+"""
+
+import argparse
+import importlib
+import time
+
+import jax
+from measure import MEGABYTE, forget_peak_memory, resident_bytes
+from speed import DEVICES, print_table, show_seconds
+
+import pallas_sim
+
+TURNS = 2
+SECONDS_EACH = 0.3
+HANDOVER_SCALES = (0.01, 0.2, 1, 4)
+
+
+def processor_seconds(workload: str, checks: bool) -> float:
+    """Of the fastest warm call. One thread, so that the checks cannot hide behind others."""
+    with pallas_sim.simulate(devices=DEVICES[workload], threads=1, _no_checks=not checks):
+        kernel, args, _ = importlib.import_module(f"workloads.{workload}").make()
+        jax.block_until_ready(kernel(*args))
+        times: list[float] = []
+        while sum(times) < SECONDS_EACH:
+            start = time.process_time()
+            jax.block_until_ready(kernel(*args))
+            times.append(time.process_time() - start)
+    return min(times)
+
+
+def time_row(workload: str) -> dict[str, str]:
+    turns = [[processor_seconds(workload, on) for on in (False, True)] for _ in range(TURNS)]
+    without, checked = map(min, zip(*turns, strict=True))
+    return {
+        "Workload": f"`{workload}`",
+        "No checks": show_seconds(without),
+        "All checks": show_seconds(checked),
+        "Ratio": f"{checked / without:.2f}",
+    }
+
+
+def memory_row(scale: float) -> dict[str, str]:
+    with pallas_sim.simulate():
+        handover = importlib.import_module("workloads.handover")
+        kernel, args, _ = handover.make(scale)
+        compiled = kernel.lower(*args).compile()
+        forget_peak_memory()
+        jax.block_until_ready(compiled(*args))
+        peak = resident_bytes("VmHWM") / MEGABYTE
+    return {"Handovers": f"{int(handover.ROUNDS * scale):,}", "Peak memory": f"{peak:.0f} MB"}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("workloads", nargs="*", help=f"default: {', '.join(DEVICES)}")
+    parser.add_argument("--memory", action="store_true", help="measure memory instead of time")
+    flags = parser.parse_args()
+    if flags.memory:
+        print_table(map(memory_row, HANDOVER_SCALES))
+    else:
+        print_table(map(time_row, flags.workloads or DEVICES))
+
+
+if __name__ == "__main__":
+    main()
