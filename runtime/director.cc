@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <ctime>
+#include <system_error>
 
 namespace pallas_sim {
 namespace {
@@ -58,7 +59,12 @@ void Director::Submit(Job job) {
     lock.unlock();
     return job.done(absl::FailedPreconditionError("the run has ended"));
   }
-  if (!thread_.joinable()) thread_ = std::thread([this] { Direct(); });
+  try {
+    if (!thread_.joinable()) thread_ = std::thread([this] { Direct(); });
+  } catch (const std::system_error&) {
+    lock.unlock();
+    return job.done(absl::ResourceExhaustedError("the host cannot start another thread"));
+  }
   const size_t devices = job.request.call->spec.devices.size();
   waiting_[job.request.device].push_back(std::move(job));
   // The first arrival starts the clock. After that only the last can change anything.

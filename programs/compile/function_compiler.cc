@@ -29,6 +29,15 @@ void RefuseUnknownTypes(const ir::Op& op) {
   }
 }
 
+// A straight run of such ops can take minutes, and Ctrl-C must not wait for its end.
+bool TakesLong(const ir::Op& op) {
+  constexpr int64_t kLargeBytes = 256 << 10;
+  const auto is_large = [](const ir::Value* value) {
+    return value->type.is_vector() && value->type.value_bytes() >= kLargeBytes;
+  };
+  return std::ranges::any_of(op.operands, is_large) || std::ranges::any_of(op.results, is_large);
+}
+
 }  // namespace
 
 Function FunctionCompiler::Compile(KernelContext& context, const CoreProgram& plan,
@@ -137,6 +146,9 @@ CompiledOp FunctionCompiler::CompileOp(const ir::Op& op, Effect effect) {
   OpBuilder builder(*this, compiled.code);
   definition->compile(op, builder);
   compiled.fusible = std::exchange(offer_, std::nullopt);
+  if (!compiled.code.empty() && effect != Effect::kControl && TakesLong(op)) {
+    compiled.code.Append([site = op.site](Frame& frame) { frame.processor().Poll(site); });
+  }
   op_ = &op;
   for (const ir::Value* result : op.results) {
     op.Require(places_.contains(result->id), "fewer results");

@@ -44,7 +44,8 @@ class Player {
   void operator()(const Capture::Ended& ended) {
     const absl::Status& status = ends_.at(ended.launch).get();
     // The other failures are findings, or follow from them.
-    if (absl::IsInvalidArgument(status)) refusal_.Update(status);
+    if (absl::IsInvalidArgument(status) || absl::IsResourceExhausted(status))
+      refusal_.Update(status);
   }
 
   const absl::Status& refusal() const { return refusal_; }

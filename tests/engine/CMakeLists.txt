@@ -16,3 +16,7 @@ foreach(folder sim memory semaphores dma programs checks traces runtime)
     gtest_discover_tests(${folder}_test DISCOVERY_MODE PRE_TEST)
   endif()
 endforeach()
+
+set_source_files_properties(
+  runtime/kernel_text.cc
+  PROPERTIES COMPILE_DEFINITIONS PALLAS_SIM_SAMPLE_KERNELS="${CMAKE_CURRENT_SOURCE_DIR}/runtime/kernels")

@@ -1,7 +1,5 @@
 // Reads a chip file. A chip that is accepted must then run kernels, whatever its figures are.
 
-#include <filesystem>
-
 #include "harness.h"
 #include "runtime/kernel_text.h"
 #include "text_mutator.h"
@@ -11,11 +9,8 @@ using namespace pallas_sim;
 namespace {
 
 std::vector<Capture> SampleLaunches() {
-  const auto folder = std::filesystem::path(__FILE__).parent_path() / "../engine/runtime/kernels";
   std::vector<Capture> launches;
-  for (const char* name : {"matmul.mlir", "remote_copy.mlir", "gather.mlir"}) {
-    launches.push_back(LaunchOf(SourceFiles().Text(folder / name).value()).value());
-  }
+  for (const auto& [name, text] : SampleKernels()) launches.push_back(LaunchOf(text).value());
   return launches;
 }
 

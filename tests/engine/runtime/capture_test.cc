@@ -17,8 +17,7 @@ using testing::HasSubstr;
 
 // The file of a launch on two devices.
 std::string SampleFile() {
-  const auto kernel = std::filesystem::path(__FILE__).parent_path() / "kernels/remote_copy.mlir";
-  Capture launch = LaunchOf(SourceFiles().Text(kernel).value()).value();
+  Capture launch = LaunchOf(SampleKernels().at("remote_copy")).value();
   launch.options.capture_path = testing::TempDir() + std::to_string(getpid()) + ".capture";
   EXPECT_EQ(launch.Replay(*Session::Create(launch.options).value()), absl::OkStatus());
   std::string file = SourceFiles().Text(launch.options.capture_path).value();

@@ -1,7 +1,8 @@
 #include "runtime/kernel_text.h"
 
 #include <algorithm>
-#include <cstring>
+#include <array>
+#include <filesystem>
 #include <nlohmann/json.hpp>
 #include <numeric>
 
@@ -115,6 +116,14 @@ std::optional<Capture> LaunchOf(std::string_view text) {
   } catch (const Json::exception&) {
     return std::nullopt;
   }
+}
+
+std::map<std::string, std::string> SampleKernels() {
+  std::map<std::string, std::string> texts;
+  for (const auto& file : std::filesystem::directory_iterator(PALLAS_SIM_SAMPLE_KERNELS)) {
+    texts[file.path().stem()] = SourceFiles().Text(file.path()).value();
+  }
+  return texts;
 }
 
 }  // namespace pallas_sim

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <map>
 #include <optional>
+#include <string>
 #include <string_view>
 
 #include "runtime/capture/capture.h"
@@ -18,5 +20,8 @@ namespace pallas_sim {
 //
 // Empty if the first line is wrong.
 std::optional<Capture> LaunchOf(std::string_view text);
+
+// The texts in kernels/, by their names without ".mlir".
+std::map<std::string, std::string> SampleKernels();
 
 }  // namespace pallas_sim

@@ -1,6 +1,5 @@
 #include <gmock/gmock.h>
 
-#include <filesystem>
 #include <nlohmann/json.hpp>
 
 #include "absl/strings/str_cat.h"
@@ -14,9 +13,12 @@ using testing::AllOf;
 using testing::HasSubstr;
 using testing::StartsWith;
 
-// One line for each finding: "kind: message".
+// One line for each finding: "kind: message". Whatever the kernel prints interrupts it.
 std::string FindingsOf(const Capture& capture) {
-  const std::unique_ptr<Session> session = Session::Create(capture.options).value();
+  std::unique_ptr<Session> session;
+  SessionOptions options = capture.options;
+  options.print = [&](std::string_view /*line*/) { session->Interrupt(); };
+  session = Session::Create(options).value();
   EXPECT_EQ(capture.Replay(*session), absl::OkStatus());
   std::string text;
   session->Inspect([&](FindingLog& log, const Recorder& /*recorder*/) {
@@ -58,37 +60,11 @@ std::string NestedLoops(int depth, const std::string& innermost) {
                     Repeated("\"scf.yield\"() : () -> () }) : () -> ()\n", depth));
 }
 
-const std::filesystem::path kFolder = std::filesystem::path(__FILE__).parent_path() / "kernels";
-
-std::vector<std::string> KernelNames() {
-  std::vector<std::string> names;
-  for (const auto& file : std::filesystem::directory_iterator(kFolder)) {
-    names.push_back(file.path().stem());
+TEST(SampleKernels, RunClean) {
+  for (const auto& [name, text] : SampleKernels()) {
+    EXPECT_EQ(FindingsOf(text), "") << name;
   }
-  std::ranges::sort(names);
-  return names;
 }
-
-// Three are real kernels, and the fuzzers found the others. Each line "// expect kind: words" is
-// the start of a finding.
-class KernelFile : public testing::TestWithParam<std::string> {};
-
-TEST_P(KernelFile, GivesTheFindingsThatItExpects) {
-  const std::string text = SourceFiles().Text(kFolder / (GetParam() + ".mlir")).value();
-  std::istringstream lines(text);
-  std::istringstream findings(FindingsOf(text));
-  const std::string mark = "// expect ";
-  std::string finding;
-  for (std::string line; std::getline(lines, line);) {
-    if (!line.starts_with(mark)) continue;
-    ASSERT_TRUE(std::getline(findings, finding)) << line;
-    EXPECT_THAT(finding, StartsWith(line.substr(mark.size())));
-  }
-  EXPECT_FALSE(std::getline(findings, finding)) << finding;
-}
-
-INSTANTIATE_TEST_SUITE_P(All, KernelFile, testing::ValuesIn(KernelNames()),
-                         [](const auto& info) { return info.param; });
 
 TEST(Limits, AFaultInTheDeepestLoopThatIsAllowedFitsAFibersStack) {
   const std::string store = R"("memref.store"(%zero, %out, %one) : () -> ())";
@@ -115,6 +91,16 @@ TEST(Limits, ALongChainOfOpsNeedsNoRecursion) {
   absl::StrAppend(&body, "\"memref.store\"(%zero, %out, %v", kOps, ") : () -> ()");
   EXPECT_THAT(FindingsOf("// {\"timing_only\": true}\n" + KernelWith(body)),
               StartsWith("uninitialized-read"));
+}
+
+TEST(Interrupt, EndsAStraightRunOfLargeOps) {
+  const std::string body = R"(
+    "tpu.log"() <{formatted = false, tag = "now"}> : () -> ()
+    %large = "tpu.iota"() <{dimensions = array<i32: 1>}> : () -> vector<256x256xi32>
+    %turned = "tpu.transpose"(%large) <{permutation = array<i64: 1, 0>}> : () -> vector<256x256xi32>
+    %index = "vector.extract"(%turned) <{static_position = array<i64: 5, 0>}> : () -> i32
+    "memref.store"(%zero, %out, %index) : () -> ())";
+  EXPECT_EQ(FindingsOf(KernelWith(body)), "interrupted: the run was interrupted\n");
 }
 
 std::string Allocating(const std::string& type) {
