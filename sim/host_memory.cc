@@ -1,14 +1,21 @@
 #include "sim/host_memory.h"
 
+#include <sys/mman.h>
+
 #include <algorithm>
+#include <atomic>
 #include <fstream>
 #include <limits>
+#include <new>
 #include <optional>
 #include <string>
 #include <string_view>
 
 namespace pallas_sim {
 namespace {
+
+constexpr size_t kReserveBytes = size_t{8} << 20;
+std::atomic<void*> reserve = nullptr;
 
 // The number after the word `key`, or with no key the one at the start of the file.
 std::optional<size_t> NumberIn(const char* path, std::string_view key = "") {
@@ -32,6 +39,17 @@ size_t AvailableHostMemory() {
     available = std::min(available, *limit - std::min(*limit, used));
   }
   return available;
+}
+
+void KeepMemoryInReserve() {
+  if (reserve != nullptr) return;
+  void* fresh = mmap(nullptr, kReserveBytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (fresh == MAP_FAILED) throw std::bad_alloc();
+  if (void* other = reserve.exchange(fresh)) munmap(other, kReserveBytes);
+}
+
+void ReleaseMemoryReserve() {
+  if (void* held = reserve.exchange(nullptr)) munmap(held, kReserveBytes);
 }
 
 }  // namespace pallas_sim

@@ -8,4 +8,9 @@ namespace pallas_sim {
 // largest number where that is not known.
 size_t AvailableHostMemory();
 
+// Saying that the memory has run out takes some too. So a little address space is kept in reserve,
+// for the whole process as its limit is, and given up at that point. Throws std::bad_alloc.
+void KeepMemoryInReserve();
+void ReleaseMemoryReserve();
+
 }  // namespace pallas_sim

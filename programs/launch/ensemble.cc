@@ -4,6 +4,7 @@
 #include <new>
 
 #include "absl/strings/str_cat.h"
+#include "sim/host_memory.h"
 
 namespace pallas_sim {
 namespace {
@@ -14,6 +15,7 @@ constexpr size_t kIdleBytes = size_t{64} << 20;
 }  // namespace
 
 Finding OutOfHostMemory(const Site* site) {
+  ReleaseMemoryReserve();
   return {.kind = FindingKind::kNotSimulated,
           .message = "the host has no memory left for this kernel",
           .labels = {{.site = site}},
@@ -32,6 +34,7 @@ void Ensemble::Add(LaunchRequest request) {
   };
   if (call->program == nullptr) return refuse(call->refusal);
   try {
+    KeepMemoryInReserve();
     auto launch = std::make_unique<DeviceLaunch>(machine_, *this, std::move(request));
     launches_.emplace(device, std::move(launch)).first->second->Start(scheduler_);
   } catch (const Fault& fault) {

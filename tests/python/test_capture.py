@@ -17,6 +17,7 @@ from jax.experimental import pallas as pl
 from jax.experimental.pallas import tpu as pltpu
 from replays import REPLAY, assert_replays_alike, capturing, replay
 from sample_kernels import HBM, TILE, like
+from test_endurance import passes_on
 
 import pallas_sim
 
@@ -167,6 +168,15 @@ def test_a_file_that_does_not_fit_is_said_and_leaves_the_old_one(racy, tmp_path,
     assert (done.returncode, "error[race]" in done.stderr) == (2, True)
     assert f"cannot write {tmp_path / 'old'}: File too large" in done.stderr
     assert {file.name: file.read_text() for file in tmp_path.iterdir()} == {"old": "whole"}
+
+
+def test_no_limit_on_memory_crashes_a_replay(tmp_path):
+    with pallas_sim.simulate(devices=4, capture=tmp_path / "run.capture"):
+        kernels.on_each_device(lambda x: passes_on(x, waits=True))(np.tile(TILE, (4, 1)))
+    limits = [f"--as={mib << 20}" for mib in range(16, 80, 2)]
+    statuses = {replay(tmp_path / "run.capture", limit=limit).returncode for limit in limits}
+    # 127 is the loader's, before the program has started.
+    assert {0, 4} <= statuses <= {0, 2, 4, 127}
 
 
 def test_a_killed_run_leaves_what_replays_up_to_the_launch_that_it_died_in(tmp_path):
