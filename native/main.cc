@@ -12,6 +12,7 @@
 #include "flags.h"
 #include "report.h"
 #include "runtime/capture/capture.h"
+#include "sim/host_memory.h"
 #include "sim/output_file.h"
 #include "sim/printable.h"
 
@@ -65,6 +66,7 @@ ExitStatus Run(const Flags& flags) {
       Session::Create(OptionsFor(*capture, flags));
   if (!session.ok()) return Refuse(session.status());
 
+  RequireSpareMemory();
   running = session->get();
   if (std::signal(SIGINT, OnSigint) == SIG_IGN) std::signal(SIGINT, SIG_IGN);
   absl::Status status = capture->Replay(**session);

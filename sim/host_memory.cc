@@ -1,6 +1,7 @@
 #include "sim/host_memory.h"
 
 #include <sys/mman.h>
+#include <sys/resource.h>
 
 #include <algorithm>
 #include <atomic>
@@ -14,7 +15,8 @@
 namespace pallas_sim {
 namespace {
 
-constexpr size_t kReserveBytes = size_t{8} << 20;
+// More than a thread's stack.
+constexpr size_t kReserveBytes = size_t{12} << 20;
 std::atomic<void*> reserve = nullptr;
 
 // The number after the word `key`, or with no key the one at the start of the file.
@@ -41,11 +43,15 @@ size_t AvailableHostMemory() {
   return available;
 }
 
-void KeepMemoryInReserve() {
-  if (reserve != nullptr) return;
-  void* fresh = mmap(nullptr, kReserveBytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (fresh == MAP_FAILED) throw std::bad_alloc();
-  if (void* other = reserve.exchange(fresh)) munmap(other, kReserveBytes);
+void RequireSpareMemory() {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_AS, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY) return;
+  // The first may become the reserve. Making the second shows that as much again is left.
+  for (int round = 0; round < 2; ++round) {
+    void* fresh = mmap(nullptr, kReserveBytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (fresh == MAP_FAILED) throw std::bad_alloc();
+    if (void* old = reserve.exchange(fresh)) munmap(old, kReserveBytes);
+  }
 }
 
 void ReleaseMemoryReserve() {

@@ -8,9 +8,9 @@ namespace pallas_sim {
 // largest number where that is not known.
 size_t AvailableHostMemory();
 
-// Saying that the memory has run out takes some too. So a little address space is kept in reserve,
-// for the whole process as its limit is, and given up at that point. Throws std::bad_alloc.
-void KeepMemoryInReserve();
+// Under `ulimit -v`, throws std::bad_alloc unless a few MiB are left. It also keeps as much in
+// reserve, for the whole process as the limit is: saying that the memory has run out takes some.
+void RequireSpareMemory();
 void ReleaseMemoryReserve();
 
 }  // namespace pallas_sim

@@ -34,8 +34,9 @@ void Ensemble::Add(LaunchRequest request) {
   };
   if (call->program == nullptr) return refuse(call->refusal);
   try {
-    KeepMemoryInReserve();
     auto launch = std::make_unique<DeviceLaunch>(machine_, *this, std::move(request));
+    // Observers cannot take back half of a launch's beginning.
+    RequireSpareMemory();
     launches_.emplace(device, std::move(launch)).first->second->Start(scheduler_);
   } catch (const Fault& fault) {
     refuse(fault.finding());

@@ -1,7 +1,7 @@
 """Runs the commands and the code of each page, in order, in a folder that has `examples`.
 
 - A `python` block that starts with "# name.py" is saved under that name, and any other is run.
-- A `diff` block changes the file that was saved last.
+- A `diff` block changes the file that was saved last, if there is one.
 - A command exits with 0, or 3 if it is shown with an error, or as its "# exit status N" says.
 - A `text` block that follows a command is what it prints, where "..." stands for anything.
 - Commands that install, build or measure are not run, but the files that they name must exist.
@@ -96,7 +96,7 @@ def test_the_commands_and_the_code_do_what_the_page_says(page, tmp_path, monkeyp
             saved.write_text(text)
         elif language == "python":
             exec(compile(text, f"{page.name}'s block", "exec"), names)
-        elif language == "diff":
+        elif language == "diff" and saved:
             apply_diff(saved, text)
         elif language == "sh":
             run_commands(text, following[1] if following[0] == "text" else "")
