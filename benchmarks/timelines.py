@@ -7,12 +7,14 @@ The page needs Chromium. Files go to the folder for temporary files: about 400 M
 """
 
 import argparse
+import functools
 import importlib
 import math
 import shutil
 import statistics
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -82,21 +84,32 @@ def measure_page(path: Path) -> str:
         run("manual_dma", math.ceil(PAGE_EVENTS / page.evaluate(COUNT_EVENTS)) - 1, html=path)
 
         page = browser.new_page(viewport={"width": 1440, "height": 900})
-        start = time.perf_counter()
-        page.goto(path.as_uri())
-        page.evaluate(NEXT_FRAME)
-        opening = time.perf_counter() - start
-        frames = []
-        page.focus("#scroller")
-        for key in "wd" * 16:
-            start = time.perf_counter()
-            page.keyboard.press(key)
+        tools = browser.new_browser_cdp_session()
+
+        def clocks() -> tuple[float, float]:
+            processes = tools.send("SystemInfo.getProcessInfo")["processInfo"]
+            return time.perf_counter(), sum(process["cpuTime"] for process in processes)
+
+        def cost_of(action: Callable[[], object]) -> tuple[float, float]:
+            """Seconds until it is drawn: by the clock, and in all of the browser's processes."""
+            before = clocks()
+            action()
             page.evaluate(NEXT_FRAME)
-            frames.append(1e3 * (time.perf_counter() - start))
+            after = clocks()
+            return after[0] - before[0], after[1] - before[1]
+
+        # The browser is still starting up.
+        page.wait_for_timeout(3000)
+        wall, processor = cost_of(lambda: page.goto(path.as_uri()))
+        page.focus("#scroller")
+        moves = [cost_of(functools.partial(page.keyboard.press, key)) for key in "wd" * 16]
+        move_wall, move_processor = (
+            1e3 * statistics.mean(part) for part in zip(*moves, strict=True)
+        )
         return (
             f"{page.evaluate(COUNT_EVENTS):,} events, {path.stat().st_size / MEGABYTE:.1f} MB: "
-            f"drawn after {opening:.2f} s; a zoom or a pan takes {statistics.median(frames):.0f} "
-            f"ms (median), {max(frames):.0f} ms at most"
+            f"it opens in {wall:.2f} s ({processor:.2f} s of processor time); "
+            f"a zoom or a pan takes {move_wall:.0f} ms ({move_processor:.0f} ms)"
         )
 
 

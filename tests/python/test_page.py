@@ -8,11 +8,14 @@ import jax
 import pytest
 import sample_kernels
 import timeline_kernels as kernels
+from jax.experimental import pallas as pl
 from playwright.sync_api import expect, sync_playwright
 from sample_kernels import TILE
 from timeline_kernels import STEPS, line_of
 
 import pallas_sim
+
+expect.set_options(timeout=30_000)
 
 NEXT_FRAME = "new Promise((done) => requestAnimationFrame(() => setTimeout(done)))"
 # The middle of each of the widest stretches of a colour on the canvas, from the left.
@@ -36,12 +39,13 @@ FIND_COLOR = """(name) => {
 
 
 @pytest.fixture(scope="module")
-def browser():
+def tab():
+    """One for all tests: a new one costs Chromium more than a test does."""
     path = shutil.which("chromium") or shutil.which("google-chrome")
     assert path, "these tests need Chromium: sudo apt-get install chromium"
     with sync_playwright() as playwright:
-        # The tests read the canvas back, and Chromium warns of that where it is accelerated.
-        yield playwright.chromium.launch(executable_path=path, args=["--disable-gpu"])
+        browser = playwright.chromium.launch(executable_path=path, args=["--disable-gpu"])
+        yield browser.new_page(viewport={"width": 1200, "height": 900}, offline=True)
 
 
 def write_page(path, program, **options):
@@ -57,22 +61,27 @@ def stepped(tmp_path_factory):
 
 
 @pytest.fixture
-def open_page(browser):
-    problems = []
-    context = browser.new_context(viewport={"width": 1200, "height": 900}, offline=True)
-    context.set_default_timeout(30_000)
+def open_page(tab):
+    problems, opened = [], []
+    listeners = {
+        "console": lambda message: message.type == "error" and problems.append(message),
+        "pageerror": lambda error: problems.append(error),
+        "request": lambda request: request.url not in opened and problems.append(request),
+    }
+    for event, listener in listeners.items():
+        tab.on(event, listener)
+    tab.emulate_media(color_scheme="light")
 
     def open_file(path):
-        page = context.new_page()
-        page.on("console", lambda message: message.type == "error" and problems.append(message))
-        page.on("pageerror", lambda error: problems.append(error))
-        page.on("request", lambda sent: sent.url != path.as_uri() and problems.append(sent))
-        page.goto(path.as_uri())
-        page.evaluate(NEXT_FRAME)
-        return page
+        opened.append(path.as_uri())
+        tab.goto(path.as_uri())
+        tab.evaluate(NEXT_FRAME)
+        return tab
 
     yield open_file
-    context.close()
+    tab.goto("about:blank")
+    for event, listener in listeners.items():
+        tab.remove_listener(event, listener)
     assert problems == []
 
 
@@ -219,7 +228,7 @@ def test_names_paths_and_source_stay_text(page_of, tmp_path):
     module = {"scope": jax.named_scope(markup)}
     exec(compile(source, path, "exec"), module)
     page = page_of(
-        lambda: kernels.pl.pallas_call(module["kernel"], sample_kernels.like(TILE))(TILE)
+        lambda: pl.pallas_call(module["kernel"], sample_kernels.like(TILE))(TILE)
     )
     expect(page.locator("#source")).to_contain_text(f"# {markup}\\x07")
     expect(page.locator("#source")).to_contain_text("<b>\\x1b.py")
@@ -238,6 +247,13 @@ def test_a_page_past_its_size_says_what_it_left_out_and_still_zooms_to_one_event
     page.press("#search", "Enter")
     expect(page.locator("#details")).to_contain_text("take from sem")
     expect(page.locator("#range")).to_contain_text(re.compile(r"^[\d.]+ [nµ]s"))
+
+
+def test_zoomed_out_small_copies_show_their_latency_and_not_a_flow_of_data(page_of):
+    page = page_of(lambda: kernels.one_by_one(5000))
+    assert stretches(page, "wait")[0]["width"] > 800
+    assert stretches(page, "latency")[0]["width"] > 800
+    assert stretches(page, "copy") == []
 
 
 def test_an_empty_timeline_says_why(page_of):

@@ -78,6 +78,14 @@ def burst(copies):
     return pl.pallas_call(kernel, like(TILE), in_specs=[HBM], scratch_shapes=scratch)(TILE)
 
 
+def one_by_one(copies):
+    def kernel(x_hbm, out_ref, sem):
+        pl.loop(0, copies)(lambda _: pltpu.async_copy(x_hbm, out_ref, sem).wait())
+
+    scratch = [pltpu.SemaphoreType.DMA]
+    return pl.pallas_call(kernel, like(TILE), in_specs=[HBM], scratch_shapes=scratch)(TILE)
+
+
 def signals(count):
     """A core signals itself and takes the signal, again and again: about five events a round."""
 

@@ -121,27 +121,4 @@ class Events {
   firstBeginningAfter(time) {
     return firstWhere(this.count, (i) => this.begin[i] > time);
   }
-
-  // Maps each category to running sums of its cycles, for events that do not overlap.
-  sums() {
-    if (this.runningSums) return this.runningSums;
-    const numbers = [...new Set(this.caption)];
-    const categories = new Set(numbers.map((number) => data.captions[number].category));
-    this.runningSums = new Map();
-    for (const category of categories) {
-      const counts = Uint8Array.from(data.captions, (caption) => caption.category === category);
-      const sums = new Float64Array(this.count + 1);
-      for (let i = 0; i < this.count; i++) {
-        sums[i + 1] = sums[i] + counts[this.caption[i]] * (this.end[i] - this.begin[i]);
-      }
-      this.runningSums.set(category, sums);
-    }
-    return this.runningSums;
-  }
-
-  // The cycles of one of `sums()` that lie before `time`.
-  cyclesBefore(sums, time) {
-    const next = this.firstBeginningAfter(time);
-    return next === 0 ? 0 : Math.min(sums[next], sums[next - 1] + time - this.begin[next - 1]);
-  }
 }

@@ -19,13 +19,20 @@ function paintBox(color, x, y, width, height) {
   brush.fillRect(x, y, width, height);
 }
 
+// A few letters say nothing, so with little room it is the first word or none.
+function cutToFit(text, width) {
+  const full = brush.measureText(text).width;
+  if (full <= width) return text;
+  const letters = Math.floor((text.length * width) / full) - 2;
+  if (letters >= 8) return `${text.slice(0, letters)}…`;
+  const word = text.split(" ")[0].replace(/:$/, "");
+  return brush.measureText(word).width <= width + 3 ? word : "";
+}
+
 // In the middle of a row's height, and cut to fit.
 function paintText(text, x, y, width, color = "text") {
-  const full = brush.measureText(text).width;
-  const letters = Math.floor((text.length * width) / full) - 2;
-  if (full > width && letters < 2) return;
   brush.fillStyle = colors[color];
-  brush.fillText(full > width ? `${text.slice(0, letters)}…` : text, x, y + ROW_HEIGHT / 2, width);
+  brush.fillText(cutToFit(text, width), x, y + ROW_HEIGHT / 2, width);
 }
 
 // The left and the right of an item, within reach of the canvas.
@@ -40,7 +47,7 @@ function extentOf(item) {
 function labelOf(item) {
   const { category, name, line } = captionOf(item);
   const isQuoted = category === "compute" && name.includes("  ");
-  return isQuoted ? `${line}:${name.slice(name.indexOf("  ") + 1)}` : nameOf(item);
+  return isQuoted ? `line\u00a0${line}:${name.slice(name.indexOf("  ") + 1)}` : nameOf(item);
 }
 
 function paintSlice(item, y) {
@@ -49,10 +56,12 @@ function paintSlice(item, y) {
   if (right < left) return;
   const width = right - left > 4 ? right - left - 1 : Math.max(right - left, 0.7);
   paintBox(category, left, y + 1, width, ROW_HEIGHT - 2);
-  if (category === "copy" && width > 4) {
+  if (category === "copy") {
     const { latency, travel = 0 } = figuresOf(item);
-    const head = Math.min(view.xOf(beginOf(item) + latency) - left, width - 1.5);
-    const tail = Math.min(left + width - view.xOf(endOf(item) - travel), width - 1.5 - head);
+    // Where there is room, even the shortest flow of data stays in sight.
+    const most = width > 4 ? width - 1.5 : width;
+    const head = Math.min(view.xOf(beginOf(item) + latency) - left, most);
+    const tail = Math.min(left + width - view.xOf(endOf(item) - travel), most - head);
     if (head > 0) paintBox("latency", left, y + 1, head, ROW_HEIGHT - 2);
     if (tail > 0) paintBox("latency", left + width - tail, y + 1, tail, ROW_HEIGHT - 2);
   }
@@ -63,16 +72,15 @@ function paintSlice(item, y) {
 
 // Each column is filled to the share of its time that each category has.
 function paintShares(row, y) {
-  const { events } = row;
   const columns = Math.ceil((view.width - view.gutter) / COLUMN_PIXELS);
   const edge = (column) => view.gutter + column * COLUMN_PIXELS;
   const filled = new Float32Array(columns);
   const pixelsPerCycle = ((ROW_HEIGHT - 2) * view.scale) / COLUMN_PIXELS;
-  for (const [category, sums] of [...events.sums()].sort()) {
-    brush.fillStyle = colors[category];
-    let before = events.cyclesBefore(sums, view.from);
+  for (const [color, integral] of (row.shares ??= sharesOf(row))) {
+    brush.fillStyle = colors[color];
+    let before = integral.upTo(view.from);
     for (let column = 0; column < columns; column++) {
-      const after = events.cyclesBefore(sums, view.timeAt(edge(column + 1)));
+      const after = integral.upTo(view.timeAt(edge(column + 1)));
       const height = (after - before) * pixelsPerCycle;
       filled[column] += height;
       const top = y + ROW_HEIGHT - 1 - filled[column];
@@ -123,22 +131,22 @@ function counterText(row, value) {
   return `${withCommas(value, 6)} ${row.track.unit}`.trim();
 }
 
-// Each column shows its largest value, so that no peak is lost.
+// Each column shows its mean, and at least a trace of whatever is not 0.
 function paintCounter(row, y) {
   const { events } = row;
-  const size = (index) => (Number.isFinite(events.value[index]) ? Math.abs(events.value[index]) : 0);
-  row.peak ??= events.value.reduce((most, _, index) => Math.max(most, size(index)), 0);
+  const { size, largest, integral } = (row.sizes ??= sizesOf(row));
   brush.fillStyle = colors.counter;
-  let index = events.firstEndingFrom(view.from);
+  let [next, before] = [events.firstBeginningAfter(view.from), integral.upTo(view.from)];
   for (let x = view.gutter; x < view.width; x++) {
     const until = view.timeAt(x + 1);
-    if (events.begin[index] >= until) continue;
-    let most = size(index);
-    while (events.end[index] < until) most = Math.max(most, size(++index));
-    const height = most > 0 ? Math.max(1, ((ROW_HEIGHT - 3) * most) / row.peak) : 0;
-    brush.fillRect(x, y + ROW_HEIGHT - 1 - height, 1, height);
+    const [end, after] = [events.firstBeginningAfter(until), integral.upTo(until)];
+    const changes = end > next;
+    const mean = changes ? (after - before) * view.scale : size(next - 1);
+    const height = mean > 0 || changes ? Math.max(1.5, ((ROW_HEIGHT - 3) * mean) / (largest || 1)) : 0;
+    if (height > 0) brush.fillRect(x, y + ROW_HEIGHT - 1 - height, 1, height);
+    [next, before] = [end, after];
   }
-  paintText(`up to ${counterText(row, row.peak)}`, view.gutter + 12, y, 200);
+  paintText(`up to ${counterText(row, largest)}`, view.gutter + 12, y, 200);
 }
 
 // Underlines the events at `indices`.

@@ -22,8 +22,10 @@ const timeline = {
     byId("sheet").style.height = `${view.sheetHeight}px`;
     view.width = scroller.clientWidth;
     view.height = scroller.clientHeight;
-    const longestLabel = view.rows.reduce((most, row) => Math.max(most, row.label.length), 0);
-    view.gutter = Math.round(Math.min(30 + 6.5 * longestLabel, 250, view.width / 3));
+    brush.font = FONT;
+    const labels = [...new Set(view.rows.map((row) => row.label))];
+    const widest = labels.reduce((most, label) => Math.max(most, brush.measureText(label).width), 0);
+    view.gutter = Math.ceil(Math.min(32 + widest, 260, view.width / 3));
     canvas.width = Math.round(view.width * devicePixelRatio);
     canvas.height = Math.round(view.height * devicePixelRatio);
     canvas.style.width = `${view.width}px`;
