@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 
 import jax
 from measure import MEGABYTE, forget_peak_memory, resident_bytes
-from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace
+from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace  # type: ignore[import-untyped]
 from playwright.sync_api import sync_playwright
 
 import pallas_sim
@@ -38,6 +38,8 @@ COUNT_EVENTS = """JSON.parse(document.getElementById("data").textContent)
 
 class Cost(NamedTuple):
     seconds: float
+    # Of all threads.
+    processor_seconds: float
     # How far the process grew after the first launch.
     megabytes: float
 
@@ -50,9 +52,14 @@ def run(workload: str, launches: int, **options: Any) -> Cost:
         jax.block_until_ready(kernel(*args))
         forget_peak_memory()
         before, start = resident_bytes("VmRSS"), time.perf_counter()
+        processor = time.process_time()
         for _ in range(launches):
             jax.block_until_ready(kernel(*args))
-    return Cost(time.perf_counter() - start, (resident_bytes("VmHWM") - before) / MEGABYTE)
+    return Cost(
+        time.perf_counter() - start,
+        time.process_time() - processor,
+        (resident_bytes("VmHWM") - before) / MEGABYTE,
+    )
 
 
 def measure_trace(workload: str, path: Path, repeats: int) -> str:
@@ -66,12 +73,13 @@ def measure_trace(workload: str, path: Path, repeats: int) -> str:
         path.unlink()
         plain.append(run(workload, launches))
         traced.append(run(workload, launches, trace=path))
-    without, with_trace = (min(cost.seconds for cost in costs) for costs in (plain, traced))
+    without, with_trace = min(plain), min(traced)
     return (
-        f"| `{workload}` | {launches * events / 1e6:.1f} million | {without:.2f} s "
-        f"| {with_trace:.2f} s | {with_trace / without:.2f} "
+        f"| `{workload}` | {launches * events / 1e6:.1f} million | {without.seconds:.2f} s "
+        f"| {with_trace.seconds / without.seconds:.2f} "
+        f"| {with_trace.processor_seconds / without.processor_seconds:.2f} "
         f"| {path.stat().st_size / MEGABYTE:.0f} MB "
-        f"| {plain[-1].megabytes:.0f} MB, {traced[-1].megabytes:.0f} MB |"
+        f"| {max(0, *(cost.megabytes for cost in traced)):.0f} MB |"
     )
 
 
@@ -125,7 +133,7 @@ def main() -> None:
         if flags.what == "page":
             print(measure_page(Path(folder, "page.html")))
             return
-        print("| Workload | Events | Without | With | Ratio | Trace | Growth without, with |")
+        print("| Workload | Events | Untraced | Ratio | In processor time | File | Growth |")
         print("|---|---|---|---|---|---|---|")
         for workload in flags.workloads or WORKLOADS:
             print(measure_trace(workload, Path(folder, "t.pftrace"), flags.repeats), flush=True)

@@ -2,9 +2,10 @@
 
     python docs/make_pictures.py
 
-It runs the examples, and needs Chromium. A quoted block follows a comment `<!-- output: NAME -->`.
+It runs the examples, and needs Chromium. Each quoted block follows a comment `<!-- quote: NAME -->`.
 """
 
+import ast
 import json
 import re
 import shutil
@@ -17,6 +18,7 @@ from typing import Any
 from playwright.sync_api import Browser, Page, sync_playwright
 
 ROOT = Path(__file__).resolve().parents[1]
+TIMELINES = ROOT / "docs" / "timelines.md"
 PICTURES = ROOT / "docs" / "pictures"
 NEXT_FRAME = "new Promise((done) => requestAnimationFrame(() => setTimeout(done)))"
 
@@ -42,6 +44,12 @@ def run_example(browser: Browser, example: str, *arguments: str) -> tuple[Page, 
         return page, json.loads(report.read_text())
 
 
+def source_of(example: str, function: str) -> str:
+    text = (ROOT / "examples" / f"{example}.py").read_text()
+    [node] = [node for node in ast.parse(text).body if getattr(node, "name", "") == function]
+    return ast.get_source_segment(text, node) or ""
+
+
 def select(page: Page, query: str, nth: int) -> None:
     """Selects the nth match, and takes the search's marks away again."""
     page.fill("#search", query)
@@ -57,10 +65,10 @@ def photograph(page: Page, name: str) -> None:
 
 
 def quote(document: Path, name: str, text: str) -> None:
-    block = re.compile(rf"(<!-- output: {name} -->\n```text\n).*?(```)", re.DOTALL)
+    block = re.compile(rf"(<!-- quote: {name} -->\n```\w+\n).*?(```)", re.DOTALL)
     new, count = block.subn(lambda old: f"{old[1]}{text.rstrip()}\n{old[2]}", document.read_text())
     if count != 1:
-        sys.exit(f"{document} has no place for the output {name!r}")
+        sys.exit(f"{document} has no place for the quote {name!r}")
     document.write_text(new)
 
 
@@ -72,7 +80,8 @@ def main() -> None:
         )
         for name in ("single", "double"):
             page, report = run_example(browser, "double_buffering", name)
-            quote(ROOT / "docs" / "timelines.md", name, report["kernels"][0]["text"])
+            quote(TIMELINES, f"{name}_source", source_of("double_buffering", name))
+            quote(TIMELINES, name, report["kernels"][0]["text"])
             if name == "single":
                 select(page, "wait for sems", nth=3)
             photograph(page, name)
@@ -81,7 +90,9 @@ def main() -> None:
         photograph(page, "single_then_double")
 
         _, report = run_example(browser, "mpmd_handover")
-        quote(ROOT / "README.md", "race", report["findings"][0]["text"])
+        # The notes have the cycle, which would change with the timing model.
+        text = re.sub(r"(?m)(^ *= note: .*\n)+", "...\n", report["findings"][0]["text"])
+        quote(ROOT / "README.md", "race", text)
 
 
 if __name__ == "__main__":

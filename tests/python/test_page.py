@@ -3,6 +3,7 @@
 import contextlib
 import re
 import shutil
+import sys
 
 import jax
 import pytest
@@ -227,9 +228,7 @@ def test_names_paths_and_source_stay_text(page_of, tmp_path):
     path.write_text(source)
     module = {"scope": jax.named_scope(markup)}
     exec(compile(source, path, "exec"), module)
-    page = page_of(
-        lambda: pl.pallas_call(module["kernel"], sample_kernels.like(TILE))(TILE)
-    )
+    page = page_of(lambda: pl.pallas_call(module["kernel"], sample_kernels.like(TILE))(TILE))
     expect(page.locator("#source")).to_contain_text(f"# {markup}\\x07")
     expect(page.locator("#source")).to_contain_text("<b>\\x1b.py")
     page.fill("#search", "onerror")
@@ -254,6 +253,17 @@ def test_zoomed_out_small_copies_show_their_latency_and_not_a_flow_of_data(page_
     assert stretches(page, "wait")[0]["width"] > 800
     assert stretches(page, "latency")[0]["width"] > 800
     assert stretches(page, "copy") == []
+
+
+def test_the_page_works_in_a_notebooks_frame(open_page, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "ipykernel", object())
+    with pallas_sim.simulate() as run:
+        sample_kernels.add_one(TILE)
+    path = tmp_path / "notebook.html"
+    path.write_text('<meta charset="utf-8">' + run._repr_html_())
+    frame = open_page(path).frame_locator("iframe")
+    expect(frame.locator("#summary h2")).to_contain_text("add_one")
+    expect(frame.locator("#range")).to_contain_text("in view")
 
 
 def test_an_empty_timeline_says_why(page_of):

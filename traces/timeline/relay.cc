@@ -1,12 +1,15 @@
 #include "traces/timeline/relay.h"
 
+#include <span>
 #include <utility>
 
 namespace pallas_sim::traces {
 
-void Relay::HandOver() {
+void Relay::MakeRoom() {
+  if (filling_.entries.empty()) return filling_.entries.resize(kBatchEntries);
   if (delivery_.valid()) delivery_.get();
   std::swap(filling_, delivering_);
+  filling_.entries.resize(kBatchEntries);
   // Deferred where no thread can be had.
   delivery_ =
       std::async(std::launch::async | std::launch::deferred, [this] { Deliver(delivering_); });
@@ -20,7 +23,7 @@ void Relay::Drain() {
 void Relay::Deliver(Batch& batch) const {
   for (TimelineWriter* writer : writers_) {
     const Figure* figures = batch.figures.data();
-    for (const Entry& entry : batch.entries) {
+    for (const Entry& entry : std::span(batch.entries).first(batch.size)) {
       const Track& track = *entry.track;
       const Mark mark = {entry.caption, entry.begin, entry.end, {figures, entry.figures}};
       figures += entry.figures;
@@ -46,7 +49,7 @@ void Relay::Deliver(Batch& batch) const {
       }
     }
   }
-  batch.entries.clear();
+  batch.size = 0;
   batch.figures.clear();
 }
 

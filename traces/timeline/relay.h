@@ -17,11 +17,13 @@ class Relay {
   // The writer must outlive this, and so must the tracks and the captions.
   void AddWriter(TimelineWriter& writer) { writers_.push_back(&writer); }
 
-  void Send(Call call, const Track& track, const Mark& mark) {
-    filling_.entries.push_back({&track, mark.caption, mark.begin, mark.end,
-                                static_cast<uint32_t>(mark.figures.size()), call});
+  // Inlined, the mark never goes through memory, which would take as long as all the rest.
+  [[gnu::always_inline]] void Send(Call call, const Track& track, const Mark& mark) {
+    if (filling_.size == filling_.entries.size()) [[unlikely]]
+      MakeRoom();
+    const auto figures = static_cast<uint32_t>(mark.figures.size());
+    filling_.entries[filling_.size++] = {&track, mark.caption, mark.begin, mark.end, figures, call};
     for (const Figure& figure : mark.figures) filling_.figures.push_back(figure);
-    if (filling_.entries.size() == kBatchEntries) HandOver();
   }
 
   void SendSample(const Track& track, Cycles time, double value) {
@@ -32,7 +34,7 @@ class Relay {
   void Drain();
 
  private:
-  static constexpr size_t kBatchEntries = 1 << 15;
+  static constexpr size_t kBatchEntries = 1 << 14;
 
   struct Entry {
     const Track* track = nullptr;
@@ -45,11 +47,13 @@ class Relay {
 
   // Aligned, so that the two threads share no cache line.
   struct alignas(64) Batch {
+    // The first `size` are in use.
     std::vector<Entry> entries;
+    size_t size = 0;
     std::vector<Figure> figures;
   };
 
-  void HandOver();
+  void MakeRoom();
   // Leaves the batch empty.
   void Deliver(Batch& batch) const;
 

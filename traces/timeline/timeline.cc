@@ -14,7 +14,7 @@ int StreamCount(const Topology& topology) {
   return topology.device_count() + chips * kLinksPerChip;
 }
 
-inline void Pen::Send(Relay::Call call, const Mark& mark) {
+[[gnu::always_inline]] inline void Pen::Send(Relay::Call call, const Mark& mark) {
   timeline_.relay_.Send(call, track_, mark);
 }
 

@@ -29,20 +29,28 @@ function edgePath(a, b) {
     return `M${a.x - 14},${top} C${a.x - 24},${top - 26} ${a.x + 24},${top - 26} ${a.x + 14},${top - 2}`;
   }
   const [dx, dy] = [b.x - a.x, b.y - a.y];
-  const inside = Math.min((NODE.width / 2 + 4) / Math.abs(dx), (NODE.height / 2 + 4) / Math.abs(dy));
+  const inside = Math.min(
+    (NODE.width / 2 + 4) / Math.abs(dx),
+    (NODE.height / 2 + 4) / Math.abs(dy),
+  );
   const aside = 5 / Math.hypot(dx, dy);
   const point = (share) => `${a.x + share * dx + aside * dy},${a.y + share * dy - aside * dx}`;
   return `M${point(inside)} L${point(1 - inside)}`;
 }
 
 function nodeBox(name, { x, y }, blockedCore) {
-  const short = name.replace("tensor core ", "TC ").replace("sparse core ", "SC ")
-    .replace(", vector subcore ", ".").replace(" subcore", "");
+  const short = name
+    .replace("tensor core ", "TC ")
+    .replace("sparse core ", "SC ")
+    .replace(", vector subcore ", ".")
+    .replace(" subcore", "");
   const state = blockedCore ? `at ${place(blockedCore)}` : name === NOBODY ? "" : "is not waiting";
   const box = { x: x - NODE.width / 2, y: y - NODE.height / 2, ...NODE, rx: 5 };
-  const squeeze = state.length > 22 ? { textLength: NODE.width - 8, lengthAdjust: "spacingAndGlyphs" } : {};
+  const squeeze =
+    state.length > 22 ? { textLength: NODE.width - 8, lengthAdjust: "spacingAndGlyphs" } : {};
   return svgElement(
-    "g", {},
+    "g",
+    {},
     svgElement("title", {}, name),
     svgElement("rect", { ...box, class: blockedCore ? "node blocked" : "node" }),
     svgElement("text", { x, y: state ? y - 8 : y }, short),
@@ -54,41 +62,72 @@ function waitPicture(blocked, names, edges) {
   const { places, radiusX, radiusY } = nodePlaces(names.length);
   const at = new Map(names.map((name, i) => [name, places[i]]));
   const [width, height] = [2 * radiusX + NODE.width + 8, 2 * radiusY + NODE.height + 48];
-  const arrow = ([from, to]) => at.has(from) && at.has(to) && svgElement("path", {
-    d: edgePath(at.get(from), at.get(to)), class: "edge", fill: "none",
-    stroke: "var(--finding)", "stroke-width": 1.5, "marker-end": "url(#tip)",
-  });
+  const arrow = ([from, to]) =>
+    at.has(from) &&
+    at.has(to) &&
+    svgElement("path", {
+      d: edgePath(at.get(from), at.get(to)),
+      class: "edge",
+      fill: "none",
+      stroke: "var(--finding)",
+      "stroke-width": 1.5,
+      "marker-end": "url(#tip)",
+    });
   const tip = { id: "tip", refX: 6, refY: 3, markerWidth: 6, markerHeight: 6, orient: "auto" };
   return svgElement(
     "svg",
     {
-      viewBox: [-width / 2, -height / 2, width, height], width, height,
-      role: "img", "aria-label": "Who waits for whom",
+      viewBox: [-width / 2, -height / 2, width, height],
+      width,
+      height,
+      role: "img",
+      "aria-label": "Who waits for whom",
     },
     svgElement("marker", tip, svgElement("path", { d: "M0,0 L6,3 L0,6", fill: "var(--finding)" })),
-    names.map((name) => nodeBox(name, at.get(name), blocked.find((core) => core.core === name))),
+    names.map((name) =>
+      nodeBox(
+        name,
+        at.get(name),
+        blocked.find((core) => core.core === name),
+      ),
+    ),
     edges.map(arrow),
   );
 }
 
 function deadlockView(blocked) {
   const { names, edges } = waitGraph(blocked);
-  const row = (core) => element(
-    "tr", {},
-    cell(core.core), cell(sourceLink(core)), cell(core.semaphore),
-    numberCell(withCommas(core.holds)), numberCell(withCommas(core.wants)),
-  );
-  const note = "An arrow leads from a waiting core to each core that has fed its semaphore. " +
-    (names.length > MOST_NODES ? `The picture has the first ${MOST_NODES} of ${names.length}.` : "");
+  const row = (core) =>
+    element(
+      "tr",
+      {},
+      cell(core.core),
+      cell(sourceLink(core)),
+      cell(core.semaphore),
+      numberCell(withCommas(core.holds)),
+      numberCell(withCommas(core.wants)),
+    );
+  const note =
+    "An arrow leads from a waiting core to each core that has fed its semaphore. " +
+    (names.length > MOST_NODES
+      ? `The picture has the first ${MOST_NODES} of ${names.length}.`
+      : "");
   return [
     element("h3", {}, "Who waits for whom"),
     muted(note),
     element(
-      "div", { className: "columns" },
+      "div",
+      { className: "columns" },
       element("div", {}, waitPicture(blocked, names.slice(0, MOST_NODES), edges)),
       element(
-        "div", { className: "scrolls" },
-        element("table", {}, headings("core", "waits at", "on", "holds", "wants"), blocked.map(row)),
+        "div",
+        { className: "scrolls" },
+        element(
+          "table",
+          {},
+          headings("core", "waits at", "on", "holds", "wants"),
+          blocked.map(row),
+        ),
       ),
     ),
   ];

@@ -21,7 +21,11 @@ const timeInWords = (cycles) => `${duration(cycles)} (${counted(cycles, "cycle")
 
 function tieTo(item) {
   const text = `${nameOf(item)} at ${place(captionOf(item))}, on ${coreOf(item.row)}`;
-  return element("div", {}, linkButton(text, () => timeline.jumpTo(item)));
+  return element(
+    "div",
+    {},
+    linkButton(text, () => timeline.jumpTo(item)),
+  );
 }
 
 function tiesTo(items) {
@@ -64,7 +68,8 @@ function launchAround(item) {
 function showHeadline(item) {
   const details = item && item.row.type !== "counter" ? captionOf(item).details : [];
   const cause = details.find(([name]) => name === "ended by");
-  fill(byId("headline"), item && headlineOf(item), cause && `, ended by ${cause[1]}`).hidden = !item;
+  fill(byId("headline"), item && headlineOf(item), cause && `, ended by ${cause[1]}`).hidden =
+    !item;
 }
 
 function showDetails(item) {
@@ -76,7 +81,10 @@ function showDetails(item) {
   }
   const isCounter = item.row.type === "counter";
   const facts = [
-    ["on", coreOf(item.row) + (item.row.track.name && !isCounter ? `, ${item.row.track.name}` : "")],
+    [
+      "on",
+      coreOf(item.row) + (item.row.track.name && !isCounter ? `, ${item.row.track.name}` : ""),
+    ],
     ["at", `${duration(beginOf(item))} (cycle ${withCommas(beginOf(item))})`],
     ...(isCounter ? [] : factsOf(item)),
   ];

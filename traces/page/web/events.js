@@ -2,7 +2,15 @@
 
 // In the order of Figure::Key. The last three can repeat.
 const FIGURE_KEYS = [
-  "bytes", "queued", "latency", "travel", "fromDevice", "toDevice", "step", "flowsOut", "flowsIn",
+  "bytes",
+  "queued",
+  "latency",
+  "travel",
+  "fromDevice",
+  "toDevice",
+  "step",
+  "flowsOut",
+  "flowsIn",
 ];
 
 class Reader {

@@ -29,7 +29,7 @@ function momentOf(site, finding) {
     const after = firstWhere(indices.length, (i) => row.events.begin[indices[i]] > finding.cycle);
     const item = after > 0 && { row, index: indices[after - 1] };
     // A copy says more than the wait for it at the same line.
-    const wins = !latest || row.track.kind === "copies" && latest.row.track.kind !== "copies";
+    const wins = !latest || (row.track.kind === "copies" && latest.row.track.kind !== "copies");
     const isAlike = latest?.row.track.kind === row.track.kind;
     if (item && (wins || (isAlike && beginOf(item) > beginOf(latest)))) latest = item;
   }
@@ -43,7 +43,8 @@ function jumpToFinding(finding, item) {
   for (const { events } of rows.filter((row) => row.overlay && cores.has(coreOf(row)))) {
     const next = events.firstBeginningAfter(finding.cycle);
     for (let i = Math.max(0, next - EVENTS_AROUND); i < next + EVENTS_AROUND; i++) {
-      if (i >= events.count || ["idle", "overhead"].includes(events.captionOf(i).category)) continue;
+      if (i >= events.count || ["idle", "overhead"].includes(events.captionOf(i).category))
+        continue;
       [from, to] = [Math.min(from, events.begin[i]), Math.max(to, events.end[i])];
     }
   }
@@ -55,7 +56,8 @@ function siteRow(site, finding, marker) {
   const text = sourceLines.get(site.file)?.get(site.line)?.trim();
   const jump = () => jumpToFinding(finding, momentOf(site, finding) ?? marker);
   return element(
-    "tr", {},
+    "tr",
+    {},
     element("td", { className: "number" }, sourceLink(site)),
     cell(element("code", {}, text), element("div", {}, site.label)),
     cell(marker ? linkButton(`on ${site.core}`, jump) : `on ${site.core}`),
@@ -68,17 +70,31 @@ function findingCard(finding) {
   const moment = `${times} at ${duration(finding.cycle)} (cycle ${withCommas(finding.cycle)})`;
   const help = finding.text.match(/^\s*= help: ([^]*?)(?=^\s*= |$(?![^]))/m)?.[1];
   return element(
-    "article", { className: `finding ${finding.severity}` },
+    "article",
+    { className: `finding ${finding.severity}` },
     element("h2", {}, `${finding.severity}[${finding.kind}]: ${finding.message}`),
-    element("table", {}, finding.sites.map((site) => siteRow(site, finding, marker))),
+    element(
+      "table",
+      {},
+      finding.sites.map((site) => siteRow(site, finding, marker)),
+    ),
     help && element("p", {}, `Help: ${help}`),
     element(
-      "p", {}, `${moment}. `,
-      marker ? linkButton("Show it in the timeline", () => jumpToFinding(finding, marker)) : "The timeline leaves it out.",
+      "p",
+      {},
+      `${moment}. `,
+      marker
+        ? linkButton("Show it in the timeline", () => jumpToFinding(finding, marker))
+        : "The timeline leaves it out.",
     ),
     finding.kind === "race" && muted(RACE_NOTE),
     finding.blocked && deadlockView(finding.blocked),
-    element("details", {}, element("summary", {}, "The whole finding"), element("pre", {}, finding.text)),
+    element(
+      "details",
+      {},
+      element("summary", {}, "The whole finding"),
+      element("pre", {}, finding.text),
+    ),
   );
 }
 

@@ -4,18 +4,24 @@ const CHIP_RADIUS = 13;
 const CHIP_PITCH = 84;
 const LINKS_LISTED = 8;
 // Where each axis points in the picture. The layers along z stand side by side.
-const AXIS_DIRECTIONS = [[1, 0], [0, 1], [0.7, -0.7]];
+const AXIS_DIRECTIONS = [
+  [1, 0],
+  [0, 1],
+  [0.7, -0.7],
+];
 
 function linkUses() {
-  return rows.filter((row) => row.track.link).map((row) => {
-    const { events } = row;
-    let [cycles, bytes] = [0, 0];
-    for (let i = 0; i < events.count; i++) {
-      cycles += Math.max(0, Math.min(events.end[i], wholeTime.to) - events.begin[i]);
-      events.forEachFigure(i, (key, value) => (bytes += key === "bytes" ? value : 0));
-    }
-    return { ...row.track.link, row, bytes, share: cycles / (wholeTime.to - wholeTime.from) };
-  });
+  return rows
+    .filter((row) => row.track.link)
+    .map((row) => {
+      const { events } = row;
+      let [cycles, bytes] = [0, 0];
+      for (let i = 0; i < events.count; i++) {
+        cycles += Math.max(0, Math.min(events.end[i], wholeTime.to) - events.begin[i]);
+        events.forEachFigure(i, (key, value) => (bytes += key === "bytes" ? value : 0));
+      }
+      return { ...row.track.link, row, bytes, share: cycles / (wholeTime.to - wholeTime.from) };
+    });
 }
 
 function chipPlace(chip) {
@@ -33,15 +39,24 @@ function linkArrow(use) {
   const [dx, dy] = AXIS_DIRECTIONS[use.axis].map((part) => (use.forward ? part : -part));
   const tip = use.axis === 2 ? CHIP_PITCH / 2 : CHIP_PITCH - CHIP_RADIUS - 3;
   const half = 0.6 + 3.4 * use.share;
-  const side = (sign) => [[CHIP_RADIUS + 2, sign * half], [tip - 9, sign * half], [tip - 9, sign * (half + 3)]];
+  const side = (sign) => [
+    [CHIP_RADIUS + 2, sign * half],
+    [tip - 9, sign * half],
+    [tip - 9, sign * (half + 3)],
+  ];
   const outline = [...side(1), [tip, 0], ...side(-1).reverse()];
-  const points = outline.map(([along, across]) => [x + along * dx - (across + 6) * dy, y + along * dy + (across + 6) * dx]);
+  const points = outline.map(([along, across]) => [
+    x + along * dx - (across + 6) * dy,
+    y + along * dy + (across + 6) * dx,
+  ]);
   const title = `chip ${use.from} to chip ${use.to}: busy ${percent(use.share)}, ${byteSize(use.bytes)}`;
   return svgElement("polygon", { points, fill: "var(--link)" }, svgElement("title", {}, title));
 }
 
 function sliceMap(uses) {
-  const places = Array.from({ length: data.shape.reduce((a, b) => a * b) }, (_, chip) => chipPlace(chip));
+  const places = Array.from({ length: data.shape.reduce((a, b) => a * b) }, (_, chip) =>
+    chipPlace(chip),
+  );
   const reach = (axis) => Math.max(...places.map((at) => at[axis])) + 0.8 * CHIP_PITCH;
   const [width, height] = [reach("x"), reach("y")];
   const chip = ({ x, y }, number) => [
@@ -49,7 +64,14 @@ function sliceMap(uses) {
     svgElement("text", { x, y }, String(number)),
   ];
   return svgElement(
-    "svg", { viewBox: [0, 0, width, height], width, height, role: "img", "aria-label": "The chips and their links" },
+    "svg",
+    {
+      viewBox: [0, 0, width, height],
+      width,
+      height,
+      role: "img",
+      "aria-label": "The chips and their links",
+    },
     uses.map(linkArrow),
     places.map(chip),
   );
@@ -58,12 +80,21 @@ function sliceMap(uses) {
 function showLinks() {
   const uses = linkUses().sort((a, b) => b.share - a.share);
   if (uses.length === 0) return;
-  const row = (use) => element(
-    "tr", {},
-    cell(linkButton(`chip ${use.from} to chip ${use.to}`, () => timeline.jumpTo({ row: use.row, index: 0 }))),
-    numberCell(byteSize(use.bytes)), numberCell(percent(use.share)), cell(bar([use.share, "link"])),
-  );
-  const note = `${counted(uses.length, "link")} in use, counting each direction. A thicker arrow is ` +
+  const row = (use) =>
+    element(
+      "tr",
+      {},
+      cell(
+        linkButton(`chip ${use.from} to chip ${use.to}`, () =>
+          timeline.jumpTo({ row: use.row, index: 0 }),
+        ),
+      ),
+      numberCell(byteSize(use.bytes)),
+      numberCell(percent(use.share)),
+      cell(bar([use.share, "link"])),
+    );
+  const note =
+    `${counted(uses.length, "link")} in use, counting each direction. A thicker arrow is ` +
     `busier, and one that points off the map wraps around. Shares are of the timeline's ` +
     `${duration(wholeTime.to - wholeTime.from)}.`;
   const perChip = data.devices / data.shape.reduce((a, b) => a * b);
@@ -72,8 +103,18 @@ function showLinks() {
     element("h2", {}, "Links between chips"),
     muted(note, perChip > 1 && ` Each chip is ${perChip} devices.`),
     element(
-      "div", { className: "columns" },
-      element("div", {}, element("table", {}, headings("busiest links", "sent", "busy"), uses.slice(0, LINKS_LISTED).map(row))),
+      "div",
+      { className: "columns" },
+      element(
+        "div",
+        {},
+        element(
+          "table",
+          {},
+          headings("busiest links", "sent", "busy"),
+          uses.slice(0, LINKS_LISTED).map(row),
+        ),
+      ),
       element("div", { className: "wide" }, sliceMap(uses)),
     ),
   ).hidden = false;

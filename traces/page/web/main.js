@@ -14,12 +14,15 @@ const LEGEND = [
 ];
 
 function showLegend() {
-  const swatch = (color) => element("span", { className: "swatch", style: `background: var(--${color})` });
-  const entry = (category, ...content) => categoriesInUse.has(category) && element("li", {}, content);
+  const swatch = (color) =>
+    element("span", { className: "swatch", style: `background: var(--${color})` });
+  const entry = (category, ...content) =>
+    categoriesInUse.has(category) && element("li", {}, content);
   fill(
     byId("legend"),
     LEGEND.map(([color, category, words]) => entry(category, swatch(color), words)),
     entry("signal", "▲ signal"),
+    entry("wait", "↗ to the wait that it ends"),
     entry("finding", element("span", { style: "color: var(--finding)" }, "▼ "), "finding"),
   );
 }
@@ -30,17 +33,25 @@ function showNotices() {
     limits.length > 0 && `The timeline keeps only ${limits.join("; ")}.`,
     leftOut &&
       `A page holds ${withCommas(leftOut.most)} events, so the timeline stops at ` +
-      `${duration(leftOut.from)} and leaves out ${counted(leftOut.events, "later event")}. ` +
-      "Choose a part with --trace-window, --trace-kernel or --trace-devices; --trace has no limit.",
-    rows.length === 0 && (data.launches > 0 ? "No event is within these limits." : "No kernel ran."),
+        `${duration(leftOut.from)} and leaves out ${counted(leftOut.events, "later event")}. ` +
+        "Choose a part with --trace-window, --trace-kernel or --trace-devices; --trace has no limit.",
+    rows.length === 0 &&
+      (data.launches > 0 ? "No event is within these limits." : "No kernel ran."),
   ];
-  fill(byId("notices"), notices.map((text) => text && notice(text)));
+  fill(
+    byId("notices"),
+    notices.map((text) => text && notice(text)),
+  );
 }
 
 function showRun() {
-  const findings = data.findings.length > 0 ? counted(data.findings.length, "finding") : "no findings";
+  const findings =
+    data.findings.length > 0 ? counted(data.findings.length, "finding") : "no findings";
   const launches = counted(data.launches, "launch", "launches");
-  fill(byId("run"), `${launches} on ${counted(data.devices, "device")} of ${data.chip}, ${findings}. Times are simulated.`);
+  fill(
+    byId("run"),
+    `${launches} on ${counted(data.devices, "device")} of ${data.chip}, ${findings}. Times are simulated.`,
+  );
   if (data.kernels.length > 0) document.title = `${data.kernels[0].name} - pallas-sim`;
 }
 

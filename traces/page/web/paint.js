@@ -54,9 +54,12 @@ function paintCauses(rowsInView) {
     }
   }
   const pairs = waits.map((wait) => [flows.causeOf(wait), wait]);
-  const arrows = pairs.filter(([cause, wait]) =>
-    cause && coreOf(cause.row) !== coreOf(wait.row) &&
-    (endOf(wait) - beginOf(cause)) * view.scale >= SHORTEST_ARROW_PIXELS);
+  const arrows = pairs.filter(
+    ([cause, wait]) =>
+      cause &&
+      coreOf(cause.row) !== coreOf(wait.row) &&
+      (endOf(wait) - beginOf(cause)) * view.scale >= SHORTEST_ARROW_PIXELS,
+  );
   if (arrows.length > MOST_ARROWS) return;
   brush.globalAlpha = 0.55;
   for (const [cause, wait] of arrows) paintArrow(cause, wait, "muted");
@@ -69,7 +72,12 @@ function paintOutline(item, lineWidth) {
   brush.lineWidth = lineWidth;
   brush.strokeStyle = colors.text;
   const margin = right - left < 6 ? 4 : 0;
-  brush.strokeRect(left - margin, view.yOf(item.row) + 1, right - left + 2 * margin, ROW_HEIGHT - 2);
+  brush.strokeRect(
+    left - margin,
+    view.yOf(item.row) + 1,
+    right - left + 2 * margin,
+    ROW_HEIGHT - 2,
+  );
 }
 
 function paintSelection(item) {

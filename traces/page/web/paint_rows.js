@@ -142,7 +142,8 @@ function paintCounter(row, y) {
     const [end, after] = [events.firstBeginningAfter(until), integral.upTo(until)];
     const changes = end > next;
     const mean = changes ? (after - before) * view.scale : size(next - 1);
-    const height = mean > 0 || changes ? Math.max(1.5, ((ROW_HEIGHT - 3) * mean) / (largest || 1)) : 0;
+    const height =
+      mean > 0 || changes ? Math.max(1.5, ((ROW_HEIGHT - 3) * mean) / (largest || 1)) : 0;
     if (height > 0) brush.fillRect(x, y + ROW_HEIGHT - 1 - height, 1, height);
     [next, before] = [end, after];
   }

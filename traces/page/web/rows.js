@@ -12,7 +12,8 @@ const LAUNCHER = "tensor core 0";
 function splitProgram(events) {
   const parts = { spans: [], activity: [], instants: [] };
   const lists = data.captions.map(({ category }) =>
-    SPANS.has(category) ? null : INSTANTS.has(category) ? parts.instants : parts.activity);
+    SPANS.has(category) ? null : INSTANTS.has(category) ? parts.instants : parts.activity,
+  );
   const openUntil = [];
   for (let i = 0; i < events.count; i++) {
     const list = lists[events.caption[i]];
@@ -61,8 +62,12 @@ function makeRows() {
   for (const track of data.tracks) {
     if (deviceRow?.track.device !== track.device) {
       deviceRow = {
-        type: "slices", level: 0, label: `device ${track.device}`, isDevice: true,
-        track: { device: track.device, core: "" }, events: new Events(null, 0),
+        type: "slices",
+        level: 0,
+        label: `device ${track.device}`,
+        isDevice: true,
+        track: { device: track.device, core: "" },
+        events: new Events(null, 0),
       };
       made.push(deviceRow);
       lastCore = null;

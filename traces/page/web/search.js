@@ -36,9 +36,10 @@ function nextMatch(matches, from, direction) {
   let best = null;
   for (const [row, indices] of matches) {
     const order = (i) => (from ? compareItems({ row, index: indices[i] }, from) : direction);
-    const at = direction > 0
-      ? firstWhere(indices.length, (i) => order(i) > 0)
-      : firstWhere(indices.length, (i) => order(i) >= 0) - 1;
+    const at =
+      direction > 0
+        ? firstWhere(indices.length, (i) => order(i) > 0)
+        : firstWhere(indices.length, (i) => order(i) >= 0) - 1;
     if (indices[at] === undefined) continue;
     const item = { row, index: indices[at] };
     if (!best || direction * compareItems(item, best) < 0) best = item;

@@ -33,10 +33,12 @@ function sharesOf({ events, track }) {
     ];
   }
   const categories = new Set([...new Set(events.caption)].map((n) => data.captions[n].category));
-  return [...categories].sort().map((category) => [
-    category,
-    new Integral(events, (i) => (events.captionOf(i).category === category ? length(i) : 0)),
-  ]);
+  return [...categories]
+    .sort()
+    .map((category) => [
+      category,
+      new Integral(events, (i) => (events.captionOf(i).category === category ? length(i) : 0)),
+    ]);
 }
 
 // A counter's largest size, and the integral of its size. Its last value lasts for ever, and is

@@ -32,7 +32,8 @@ function fileRows(file, sites, marked) {
   const lineRow = (line, i) => {
     const { busy = 0, stalled = 0 } = costs.get(line) ?? {};
     const row = element(
-      "tr", {},
+      "tr",
+      {},
       numberCell(busy > 0 && withCommas(busy)),
       numberCell(stalled > 0 && withCommas(stalled)),
       cell(busy + stalled > 0 && bar([share(busy), "compute"], [share(stalled), "wait"])),
@@ -42,7 +43,16 @@ function fileRows(file, sites, marked) {
     row.cost = busy + stalled;
     if (marked?.file === file && marked.line === line) row.ariaCurrent = "true";
     const follows = i === 0 || numbers[i - 1] === line - 1;
-    return [!follows && element("tr", {}, [1, 2, 3].map(() => cell()), numberCell("⋮")), row];
+    return [
+      !follows &&
+        element(
+          "tr",
+          {},
+          [1, 2, 3].map(() => cell()),
+          numberCell("⋮"),
+        ),
+      row,
+    ];
   };
   return [
     headings("busy", "waiting", "of the launch", "", file.split("/").pop() || "an unknown file"),
@@ -55,9 +65,19 @@ function showSource(marked, kernel) {
   kernelInSource = kernel ?? kernelInSource;
   const sites = [...(kernelInSource?.lines ?? []), ...(marked?.file ? [marked] : [])];
   const files = [...new Set(sites.map((site) => site.file))];
-  const ofFile = (file) => fileRows(file, sites.filter((site) => site.file === file), marked);
-  const pane = element("div", { className: "scrolls", tabIndex: 0 }, element("table", {}, files.map(ofFile)));
+  const ofFile = (file) =>
+    fileRows(
+      file,
+      sites.filter((site) => site.file === file),
+      marked,
+    );
+  const pane = element(
+    "div",
+    { className: "scrolls", tabIndex: 0 },
+    element("table", {}, files.map(ofFile)),
+  );
   const note = kernelInSource && [
+    "The line that launches it has the fixed overhead and the pipeline's waits. ",
     kernelInSource.launches > 1 && "In its longest launch. ",
     kernelInSource.devices > 1 && `On device ${kernelInSource.slowest_device}, the slowest. `,
     kernelInSource.cores.length > 1 && "Each figure is that of the core with the most.",
@@ -68,7 +88,9 @@ function showSource(marked, kernel) {
     muted(note),
     pane,
   );
-  const [costliest] = [...pane.querySelectorAll("tr")].sort((a, b) => (b.cost ?? 0) - (a.cost ?? 0));
+  const [costliest] = [...pane.querySelectorAll("tr")].sort(
+    (a, b) => (b.cost ?? 0) - (a.cost ?? 0),
+  );
   const current = pane.querySelector("[aria-current]") ?? costliest;
   if (current) pane.scrollTop = current.offsetTop - pane.clientHeight / 2;
 }

@@ -4,7 +4,8 @@ const ENTRIES_SHOWN = 3;
 const WORTH_TELLING = 0.01;
 
 function kernelOfLaunch({ name, file, line }) {
-  const isIt = (kernel) => kernel.name === name && kernel.site.file === file && kernel.site.line === line;
+  const isIt = (kernel) =>
+    kernel.name === name && kernel.site.file === file && kernel.site.line === line;
   return data.kernels.find(isIt);
 }
 
@@ -15,7 +16,8 @@ function useTable(kernel) {
   const row = (name, fraction, color) =>
     headedRow(name, numberCell(percent(fraction)), cell(bar([fraction, color])));
   return element(
-    "table", {},
+    "table",
+    {},
     row("MXU", use.mxu, "compute"),
     row("vector units", use.vector, "compute"),
     use.sparse_core_vector > 0 && row("SparseCore vector units", use.sparse_core_vector, "compute"),
@@ -27,12 +29,14 @@ function useTable(kernel) {
 
 function shareTable(kernel, entries) {
   const shown = entries.filter((entry) => entry.cycles >= WORTH_TELLING * kernel.cycles);
-  const row = (entry) => element(
-    "tr", {},
-    numberCell(percent(entry.cycles / Math.max(1, kernel.cycles))),
-    // A stall's text begins with its share.
-    cell(sourceLink(entry, entry.text.replace(/^<?\d+% /, ""), kernel)),
-  );
+  const row = (entry) =>
+    element(
+      "tr",
+      {},
+      numberCell(percent(entry.cycles / Math.max(1, kernel.cycles))),
+      // A stall's text begins with its share.
+      cell(sourceLink(entry, entry.text.replace(/^<?\d+% /, ""), kernel)),
+    );
   if (shown.length === 0) return muted("None to speak of.");
   return element("table", {}, shown.slice(0, ENTRIES_SHOWN).map(row));
 }
@@ -43,11 +47,16 @@ function kernelCard(kernel) {
   const note = hasCopies && muted("A copy counts from its start, not only while a core waits.");
   const part = (heading, ...content) => element("div", {}, element("h3", {}, heading), content);
   return [
-    element("h2", {}, `${kernel.name}: ${timeInWords(kernel.cycles)}${devices}, ${verdictOf(kernel)}`),
+    element(
+      "h2",
+      {},
+      `${kernel.name}: ${timeInWords(kernel.cycles)}${devices}, ${verdictOf(kernel)}`,
+    ),
     kernel.launches > 1 && muted(`The longest of ${withCommas(kernel.launches)} launches.`),
     !kernel.halted && element("p", {}, `To go faster: ${kernel.advice}.`),
     element(
-      "div", { className: "columns" },
+      "div",
+      { className: "columns" },
       part("Use of the peak rate", useTable(kernel)),
       part("Critical path: what decides the time", shareTable(kernel, kernel.critical_path), note),
       part("Longest stalls", shareTable(kernel, kernel.stalls)),
@@ -58,7 +67,8 @@ function kernelCard(kernel) {
 function kernelTable(choose) {
   const row = (kernel) => {
     const made = element(
-      "tr", {},
+      "tr",
+      {},
       cell(linkButton(kernel.name, () => choose(kernel, made))),
       cell(place(kernel.site)),
       numberCell(withCommas(kernel.launches)),
@@ -69,8 +79,14 @@ function kernelTable(choose) {
   };
   const leftOut = data.kernel_count - data.kernels.length;
   return element(
-    "div", { className: "scrolls" },
-    element("table", {}, headings("kernel", "line", "launches", "in all", ""), data.kernels.map(row)),
+    "div",
+    { className: "scrolls" },
+    element(
+      "table",
+      {},
+      headings("kernel", "line", "launches", "in all", ""),
+      data.kernels.map(row),
+    ),
     leftOut > 0 && notice(`${counted(leftOut, "shorter kernel")} left out; --report has them all.`),
   );
 }

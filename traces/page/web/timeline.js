@@ -24,7 +24,10 @@ const timeline = {
     view.height = scroller.clientHeight;
     brush.font = FONT;
     const labels = [...new Set(view.rows.map((row) => row.label))];
-    const widest = labels.reduce((most, label) => Math.max(most, brush.measureText(label).width), 0);
+    const widest = labels.reduce(
+      (most, label) => Math.max(most, brush.measureText(label).width),
+      0,
+    );
     view.gutter = Math.ceil(Math.min(32 + widest, 260, view.width / 3));
     canvas.width = Math.round(view.width * devicePixelRatio);
     canvas.height = Math.round(view.height * devicePixelRatio);

@@ -52,7 +52,8 @@ const view = {
     return row.top - this.scrollTop;
   },
   rowsInView() {
-    const isInView = (row) => this.yOf(row) > AXIS_HEIGHT - ROW_HEIGHT && this.yOf(row) < this.height;
+    const isInView = (row) =>
+      this.yOf(row) > AXIS_HEIGHT - ROW_HEIGHT && this.yOf(row) < this.height;
     return this.rows.filter(isInView);
   },
 

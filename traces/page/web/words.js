@@ -61,7 +61,12 @@ const cell = (...children) => element("td", {}, children);
 const numberCell = (text) => element("td", { className: "number" }, text);
 const headedRow = (heading, ...cells) =>
   element("tr", {}, element("th", { scope: "row" }, heading), cells);
-const headings = (...texts) => element("tr", {}, texts.map((text) => element("th", {}, text)));
+const headings = (...texts) =>
+  element(
+    "tr",
+    {},
+    texts.map((text) => element("th", {}, text)),
+  );
 
 // Each part is [fraction, the name of its colour].
 function bar(...parts) {
