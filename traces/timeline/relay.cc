@@ -1,5 +1,6 @@
 #include "traces/timeline/relay.h"
 
+#include <chrono>
 #include <span>
 #include <utility>
 
@@ -7,16 +8,27 @@ namespace pallas_sim::traces {
 
 void Relay::MakeRoom() {
   if (filling_.entries.empty()) return filling_.entries.resize(kBatchEntries);
-  if (delivery_.valid()) delivery_.get();
-  std::swap(filling_, delivering_);
+  {
+    // On a busy host the helper may not have had its turn, and waiting for that would cost more.
+    const std::lock_guard lock(mutex_);
+    Deliver(full_);
+    std::swap(filling_, full_);
+  }
   filling_.entries.resize(kBatchEntries);
-  // Deferred where no thread can be had.
-  delivery_ =
-      std::async(std::launch::async | std::launch::deferred, [this] { Deliver(delivering_); });
+  if (helper_.valid()) {
+    if (helper_.wait_for(std::chrono::seconds(0)) != std::future_status::ready) return;
+    helper_.get();
+  }
+  // Deferred, and so left to this thread, where no other can be had.
+  helper_ = std::async(std::launch::async | std::launch::deferred, [this] {
+    const std::lock_guard lock(mutex_);
+    Deliver(full_);
+  });
 }
 
 void Relay::Drain() {
-  if (delivery_.valid()) delivery_.get();
+  if (helper_.valid()) helper_.get();
+  Deliver(full_);
   Deliver(filling_);
 }
 

@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <future>
+#include <mutex>
 #include <vector>
 
 #include "traces/timeline/marks.h"
@@ -34,7 +35,7 @@ class Relay {
   void Drain();
 
  private:
-  static constexpr size_t kBatchEntries = 1 << 14;
+  static constexpr size_t kBatchEntries = 1 << 15;
 
   struct Entry {
     const Track* track = nullptr;
@@ -59,9 +60,11 @@ class Relay {
 
   std::vector<TimelineWriter*> writers_;
   Batch filling_;
-  Batch delivering_;
+  // Guards the full batch and the writers.
+  std::mutex mutex_;
+  Batch full_;
   // Last, because its destructor waits for the thread that uses the others.
-  std::future<void> delivery_;
+  std::future<void> helper_;
 };
 
 }  // namespace pallas_sim::traces

@@ -8,7 +8,7 @@ const LEGEND = [
   ["overhead", "overhead", "fixed overhead"],
   ["idle", "idle", "idle"],
   ["unit", "unit", "unit at work"],
-  ["latency", "copy", "copy: in a queue or on its way"],
+  ["latency", "copy", "copy: queued or on its way"],
   ["copy", "copy", "copy: data flows"],
   ["link", "link", "link in use"],
 ];
@@ -22,7 +22,7 @@ function showLegend() {
     byId("legend"),
     LEGEND.map(([color, category, words]) => entry(category, swatch(color), words)),
     entry("signal", "▲ signal"),
-    entry("wait", "↗ to the wait that it ends"),
+    entry("wait", "↗ ends a wait"),
     entry("finding", element("span", { style: "color: var(--finding)" }, "▼ "), "finding"),
   );
 }
