@@ -8,6 +8,7 @@ docs/findings.md has the figures.
 import argparse
 import importlib
 import time
+from concurrent.futures import ProcessPoolExecutor
 
 import jax
 from measure import MEGABYTE, forget_peak_memory, resident_bytes
@@ -61,7 +62,8 @@ def main() -> None:
     parser.add_argument("--memory", action="store_true", help="measure memory instead of time")
     flags = parser.parse_args()
     if flags.memory:
-        print_table(map(memory_row, HANDOVER_SCALES))
+        with ProcessPoolExecutor(1, max_tasks_per_child=1) as fresh:
+            print_table(fresh.map(memory_row, HANDOVER_SCALES))
     else:
         print_table(map(time_row, flags.workloads or DEVICES))
 
