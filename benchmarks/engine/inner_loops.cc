@@ -8,6 +8,7 @@
 #include "benchmark/benchmark.h"
 #include "memory/shape.h"
 #include "programs/simd/gemm.h"
+#include "programs/simd/lane_chain.h"
 #include "programs/simd/lanes.h"
 #include "programs/simd/reducer.h"
 #include "programs/simd/strided_copy.h"
@@ -63,6 +64,25 @@ BENCHMARK_CAPTURE(Map, from_bf16, Widening(kBF16, Reading::kFloat));
 BENCHMARK_CAPTURE(Map, to_bf16, Narrowing(kBF16, Reading::kFloat));
 BENCHMARK_CAPTURE(Map, from_f8, Widening(kF8E4M3FN, Reading::kFloat));
 BENCHMARK_CAPTURE(Map, to_f8, Narrowing(kF8E4M3FN, Reading::kFloat));
+
+// exp(x - the maximum of its row), as softmax has it.
+void Chain(benchmark::State& state) {
+  const std::array<TiledMap::Port, 2> lanes = {};
+  const TiledMap subtract(lanes, Kernel::Map([](float x, float y) { return x - y; }), {});
+  const TiledMap exp({lanes.data(), 1}, KernelOf(Transcendental::kExp), {});
+  LaneChain chain;
+  const auto scores = chain.AddInput(kLaneBytes);
+  const auto maxima =
+      chain.AddRepetition(chain.AddInput(kLaneBytes), {.period = kBlock[0], .repeats = kBlock[1]});
+  const auto difference = chain.AddMap(subtract, std::array{scores, maxima}, kLaneBytes, 1);
+  chain.AddMap(exp, std::array{difference}, kLaneBytes, 1);
+  chain.Finish();
+  Array scratch(chain.scratch_bytes());
+  Measure(state, [&](auto* in, auto* out) {
+    chain.Run(std::array{in, in}, out, 0, kElements, scratch.data());
+  });
+}
+BENCHMARK(Chain);
 
 void Reduce(benchmark::State& state, Combiner combiner, int64_t dimension) {
   const Reducer reducer(combiner, kBlock, {&dimension, 1});

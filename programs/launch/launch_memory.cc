@@ -16,6 +16,17 @@ namespace {
 // NaN in most float types and -1 in the integers: nobody takes that for a result.
 constexpr int kNotComputed = 0xFF;
 
+// A result this large is memory fresh from the system, which all threads can help to clear.
+void FaultIn(const Allocation& result, ThreadPool& threads) {
+  constexpr int64_t kPage = 4096;
+  constexpr int64_t kPagesEach = (16 << 20) / kPage;
+  const int64_t pages = result.bytes() / kPage;
+  if (pages < 2 * kPagesEach) return;
+  threads.Split(pages, kPagesEach, [&](int64_t begin, int64_t end) {
+    for (int64_t page = begin; page < end; ++page) result.data[page * kPage] = {};
+  });
+}
+
 }  // namespace
 
 LaunchMemory::LaunchMemory(Machine& machine, const Program& program, const KernelSpec& spec,
@@ -138,6 +149,7 @@ void LaunchMemory::GiveBytes(const AllocationSpec& spec, Allocation& allocation)
   }
   allocation.data = static_cast<std::byte*>(place);
   if (place != input) PreferHugePages(place, allocation.bytes());
+  if (spec.result >= 0 && input == nullptr) FaultIn(allocation, machine_.threads);
   if (input != nullptr) {
     if (input != place) std::memcpy(place, input, allocation.bytes());
   } else if (machine_.options.track_undefined) {

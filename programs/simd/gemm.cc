@@ -122,7 +122,7 @@ void Gemm::RunTask(const Arrays& arrays, int64_t task, int64_t tasks, float* scr
   Range columns = {0, spec_.columns};
   if (spec_.batches % tasks == 0) {
     batches = share(spec_.batches, 1);
-  } else if (spec_.rows < tasks * kLeastRowsEach && spec_.columns % (tasks * panel_width_) == 0) {
+  } else if (spec_.rows < tasks * kLeastRowsEach && spec_.columns >= tasks * panel_width_) {
     // Each task would pack all of the right operand for few rows. Otherwise rows are the better
     // cut, since the ops around this one are cut by rows too.
     columns = share(spec_.columns, panel_width_);
