@@ -7,7 +7,6 @@ import argparse
 import contextlib
 import importlib
 import json
-import math
 import re
 import sys
 import time
@@ -21,7 +20,7 @@ from jax.experimental.pallas import tpu as pltpu
 
 import pallas_sim
 
-WARM_SECONDS = 0.5
+WARM_SECONDS = 0.4
 MEGABYTE = 1e6
 
 
@@ -56,10 +55,11 @@ def seconds_for(call: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def fastest(call: Callable[[], object], at_least: int) -> float:
-    best, calls, deadline = math.inf, 0, time.perf_counter() + WARM_SECONDS
-    while calls < at_least or time.perf_counter() < deadline:
-        best, calls = min(best, seconds_for(call)), calls + 1
+def fastest(call: Callable[[], object]) -> float:
+    deadline = time.perf_counter() + WARM_SECONDS
+    best = seconds_for(call)
+    while time.perf_counter() < deadline:
+        best = min(best, seconds_for(call))
     return best
 
 
@@ -78,12 +78,19 @@ def measure(flags: argparse.Namespace) -> dict[str, float]:
     jax.block_until_ready(args)
     # Making random inputs takes more memory than they do, and is no part of the measurement.
     forget_peak_memory()
-    figures = {"cold": seconds_for(lambda: function(*args))}
-    figures["warm"] = fastest(lambda: function(*args), 1 if flags.engine == "interpret" else 2)
-    figures["peak"] = resident_bytes("VmHWM") / MEGABYTE
-    if flags.engine == "simulator":
+    result: Any = None
+
+    def call() -> Any:
+        nonlocal result
+        # Otherwise two results would count towards the peak.
+        result = None
         result = function(*args)
-        figures["arrays"] = sum(array.nbytes for array in (*args, result)) / MEGABYTE
+        return result
+
+    figures = {"cold": seconds_for(call), "warm": fastest(call)}
+    figures["peak"] = resident_bytes("VmHWM") / MEGABYTE
+    figures["arrays"] = sum(array.nbytes for array in (*args, result)) / MEGABYTE
+    if flags.engine == "simulator":
         check(result, reference(*args))
     return figures
 

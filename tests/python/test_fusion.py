@@ -119,3 +119,18 @@ def test_vector_division_is_exact_at_the_limits():
     limits = [-(2**31), 1 - 2**31, -(2**24) - 1, -7, -1, 0, 1, 3, 2**24 + 1, 2**31 - 2, 2**31 - 1]
     x, y = np.meshgrid(*[np.array(limits, np.int32)] * 2)
     assert_as_in_jax(lambda x, y: (jax.lax.div(x, y), jax.lax.rem(x, y)), x, y)
+
+
+@pytest.mark.parametrize(("offset", "severity"), [(0, "warning"), (1, "error")])
+def test_a_racing_store_of_a_chain_is_compared_with_what_it_overwrites(offset, severity):
+    def kernel(x_hbm, x_ref, out_ref, sem):
+        copy = pltpu.async_copy(x_hbm, out_ref, sem)
+        out_ref[...] = x_ref[...] * 3 - x_ref[...] * 2 + offset
+        copy.wait()
+
+    x = small_integers((8, 128), np.int32)
+    specs = [pl.BlockSpec(memory_space=space) for space in (pl.ANY, pltpu.VMEM)]
+    call = pl.pallas_call(kernel, x, in_specs=specs, scratch_shapes=[pltpu.SemaphoreType.DMA])
+    with pallas_sim.expect_finding("race") as findings:
+        call(x, x)
+    assert [finding.severity for finding in findings] == [severity]
