@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "memory/bits.h"
+#include "programs/launch/device_launch.h"
 
 namespace pallas_sim {
 namespace {
@@ -153,8 +154,11 @@ void LoadSelection(Frame& frame, const View& view, const Selection& selection,
 
 void LoadOutOfBounds(Frame& frame, const View& view, bool partly_inside, std::optional<Slot> result,
                      const Site* site) {
-  LoadSome(frame, view, partly_inside ? AllInArray(view) : Selection(),
-           LoadedOutOfBounds(view, *view.overrun, site), result, site);
+  // Without bounds checks such a load halts nothing, and is no worse than one of padding.
+  const UndefinedSource beyond = frame.processor().launch().spec().disable_bounds_checks
+                                     ? UndefinedSource{Cause::kPadding, site, view.buffer->name}
+                                     : LoadedOutOfBounds(view, *view.overrun, site);
+  LoadSome(frame, view, partly_inside ? AllInArray(view) : Selection(), beyond, result, site);
 }
 
 void StoreView(Frame& frame, const View& view, Slot value, bool add, const Site* site) {

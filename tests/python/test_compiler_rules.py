@@ -121,3 +121,14 @@ def test_compiling_ahead_of_time_refuses_a_kernel_that_does_not_fit(run):
         jax.jit(with_large_block((4,), lambda i: (i, 0))).lower(x).compile()
     assert [finding.kind for finding in run.findings] == ["memory-exceeded"]
     assert not run.kernels
+
+
+def test_a_load_past_the_end_is_only_a_warning_when_bounds_checks_are_off(run):
+    def kernel(x_ref, o_ref):
+        o_ref[...] = x_ref[pl.ds(pl.program_id(0), 16)]
+
+    x = np.ones((8, 128), np.float32)
+    params = pltpu.CompilerParams(disable_bounds_checks=True)
+    got = pl.pallas_call(kernel, np.tile(x, (2, 1)), grid=(1,), compiler_params=params)(x)
+    np.testing.assert_array_equal(got[:8], x)
+    assert [(f.kind, f.severity) for f in run.findings] == [("uninitialized-read", "warning")]
