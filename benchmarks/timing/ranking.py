@@ -61,23 +61,32 @@ def _cross_entropy_floor(args: dict[str, Any], blocks: dict[str, int]) -> _Floor
     return _Floor(4 * (b * h + h * v + b * v), moved * (3 if "dout" in args else 1))
 
 
-def _can_win(row: Row, chip: ChipFile, vmem_limit: int, seconds: float) -> bool:
-    args, config = row.config["args"], row.config["config"]
-    if "q" in args:
-        return True
-    floor = (_ragged_dot_floor if "lhs" in args else _cross_entropy_floor)(args, config)
+def _promising(
+    rows: list[Row], chip: ChipFile, vmem_limit: int, seconds: float, most: int | None
+) -> list[Row]:
+    """Those that may fit and take less than `seconds`; at most the `most` that need least."""
     bandwidth = chip.per_device("hbm_bytes_per_second") * chip["dma.hbm_efficiency"]
     # These kernels run on one core.
-    rate = chip["matrix.bf16_ops_per_second"] / chip["tensor_core.per_chip"]
-    least = max(floor.hbm_bytes / bandwidth, floor.flops / rate / chip["matrix.efficiency"])
-    return bool(floor.vmem_bytes <= vmem_limit and least < seconds)
+    peak = chip["matrix.bf16_ops_per_second"] / chip["tensor_core.per_chip"]
+    kept = []
+    for row in rows:
+        args, config = row.config["args"], row.config["config"]
+        if "q" in args:
+            return rows
+        floor = (_ragged_dot_floor if "lhs" in args else _cross_entropy_floor)(args, config)
+        times = floor.hbm_bytes / bandwidth, floor.flops / peak / chip["matrix.efficiency"]
+        if floor.vmem_bytes <= vmem_limit and max(times) < seconds:
+            kept.append((sum(times), row))
+    return [row for _, row in sorted(kept, key=lambda entry: entry[0])[:most]]
 
 
 def _blocks(config: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in config.items() if "block" in key or "tile" in key}
 
 
-def _best(winner: Row, clone: Path | None) -> tuple[float, dict[str, Any], int] | str:
+def _best(
+    winner: Row, clone: Path | None, most: int | None
+) -> tuple[float, dict[str, Any], int] | str:
     """The winner's time over the best, the best configuration and the number that were timed."""
     chip, chosen = ChipFile(winner.chip), winner.config["config"]
     record.record([winner], clone)
@@ -96,7 +105,7 @@ def _best(winner: Row, clone: Path | None) -> tuple[float, dict[str, Any], int] 
     def try_out(configs: Sequence[dict[str, Any]]) -> None:
         fresh = [config for config in configs if all(config != tried for _, tried in timed)]
         rows = [dataclasses.replace(winner, config={**winner.config, "config": c}) for c in fresh]
-        rows = [row for row in rows if _can_win(row, chip, limit, to_beat)]
+        rows = _promising(rows, chip, limit, to_beat, most)
         record.record(rows, clone)
         for row, time in zip(rows, predict.simulated(rows, chip, limit), strict=True):
             if not isinstance(time, str):
@@ -114,6 +123,9 @@ def main() -> None:
     parser.add_argument("--sample", type=int, default=40)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--fitted", action="store_true", help="sample the fitted half")
+    parser.add_argument(
+        "--most", type=int, metavar="N", help="of a matmul's blocks, try the N that need least work"
+    )
     flags = parser.parse_args()
     # The kernel of v2 chooses its own blocks. Of a problem's rows, the last counts.
     problems = {
@@ -126,7 +138,7 @@ def main() -> None:
     )
     near = 0
     for row in sorted(sample, key=lambda row: row.id):
-        outcome = _best(row, flags.tokamax)
+        outcome = _best(row, flags.tokamax, flags.most)
         if not isinstance(outcome, str):
             ratio, best, count = outcome
             near += ratio <= _NEAR

@@ -3,6 +3,8 @@
 import concurrent.futures
 import multiprocessing
 import os
+import re
+from pathlib import Path
 
 import cloudpickle
 import pytest
@@ -130,3 +132,11 @@ def test_without_a_working_candidate_there_is_no_best_but_the_reasons(threads):
 def test_bad_arguments_are_refused_before_any_trial(candidates, options, message):
     with pytest.raises(pallas_sim.UsageError, match=message):
         pallas_sim.tune(tunable, candidates, X, **options)
+
+
+def test_the_code_in_the_manual_runs(capsys):
+    manual = (Path(__file__).parents[2] / "docs/timing.md").read_text()
+    exec("".join(re.findall(r"(?s)```python\n(.*?)```", manual)), {})
+    lines = capsys.readouterr().out.splitlines()
+    assert lines[-2].split()[0] == "memory-exceeded"
+    assert lines[-1] == "{'rows': 128}"
