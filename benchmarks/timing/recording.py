@@ -68,7 +68,7 @@ def replay(
             setattr(spec, name, value)
         spec.vmem_limit_bytes = vmem_limit or spec.vmem_limit_bytes
         numbers[call] = session.register(spec)
-    session.replay([(numbers[call], *rest) for call, *rest in recording.launches])
+    session.replay([(numbers[launch[0]], *launch[1:]) for launch in recording.launches])
     session.finish()
     for finding in json.loads(session.findings_json()):
         if finding["severity"] == "error":

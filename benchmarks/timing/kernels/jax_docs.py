@@ -1,3 +1,4 @@
+# mypy: allow-untyped-decorators
 """Kernels that do what those in JAX's guides to matmuls, sparsity and the SparseCore do."""
 
 from typing import Any

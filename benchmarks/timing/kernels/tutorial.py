@@ -1,3 +1,4 @@
+# mypy: allow-untyped-decorators
 """Kernels that make the transfers which ayaka14732/pallas-tpu-tutorial times on v4.
 
 Most of its times are for one round of a loop, from two runs with more and fewer rounds.
