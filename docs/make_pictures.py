@@ -2,7 +2,7 @@
 
     python docs/make_pictures.py
 
-It runs the examples, and needs Chromium. Each quoted block follows a comment `<!-- quote: NAME -->`.
+It runs the examples, and needs Chromium. A quoted block follows a comment `<!-- quote: NAME -->`.
 """
 
 import ast
