@@ -72,7 +72,7 @@ ExitStatus Run(const Flags& flags) {
   absl::Status status = capture->Replay(**session);
   running = nullptr;
 
-  const Report report(**session);
+  const Report report(**session, capture->options.engine.timing_only);
   if (*report_file != nullptr) {
     (*report_file)->Write(report.ToJson());
     status.Update((*report_file)->Commit());

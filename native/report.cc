@@ -13,6 +13,10 @@ namespace {
 
 constexpr int kReportVersion = 1;
 constexpr size_t kKernelsShown = 8;
+constexpr const char* kTimingOnly =
+    "pallas-sim: timing only: outputs are NOT RESULTS. Not checked, unless it decides control flow "
+    "or an address: uninitialized-read, check-failed, out-of-bounds for a load, output-revisited "
+    "as an error, and whether racing writes differ\n";
 
 std::string Paragraph(std::string text) {
   absl::StripTrailingAsciiWhitespace(&text);
@@ -25,7 +29,7 @@ std::string Counted(int64_t count, const char* one, const char* many) {
 
 }  // namespace
 
-Report::Report(Session& session) {
+Report::Report(Session& session, bool timing_only) : timing_only_(timing_only) {
   Json all;
   session.Inspect([&](FindingLog& log, const Recorder& recorder) {
     all = Json::parse(log.ToJson());
@@ -55,6 +59,7 @@ std::string Report::ToJson() const {
     finding.erase("colored_text");
   }
   const Json report = {{"version", kReportVersion},
+                       {"timing_only", timing_only_},
                        {"findings", findings},
                        {"allowed", allowed_},
                        {"kernels", kernels_}};
@@ -93,7 +98,8 @@ std::string Report::DescribeFindings(bool color) const {
   if (interrupted_) parts.emplace_back("interrupted");
   if (findings_.empty()) parts.emplace_back("no findings");
   if (allowed_ > 0) parts.push_back(absl::StrCat(allowed_, " allowed"));
-  return absl::StrCat(text, "pallas-sim: ", absl::StrJoin(parts, ", "), "\n");
+  return absl::StrCat(text, "pallas-sim: ", absl::StrJoin(parts, ", "), "\n",
+                      timing_only_ ? kTimingOnly : "");
 }
 
 ExitStatus Report::status() const {

@@ -20,7 +20,7 @@ enum ExitStatus : uint8_t {
 // What a session found and launched, in the forms that `pallas-sim run` gives.
 class Report {
  public:
-  explicit Report(Session& session);
+  Report(Session& session, bool timing_only);
 
   std::string ToJson() const;
   std::string DescribeKernels() const;
@@ -31,6 +31,7 @@ class Report {
  private:
   using Json = nlohmann::ordered_json;
 
+  bool timing_only_;
   // Without the allowed ones.
   Json findings_ = Json::array();
   Json kernels_;

@@ -93,6 +93,12 @@ def test_a_kernel_that_is_refused_before_any_launch_is_replayed(tmp_path):
     assert assert_replays_alike(tmp_path).stderr.endswith("0 launches, 1 error\n")
 
 
+def test_a_timing_only_run_is_replayed_as_one(tmp_path):
+    with pallas_sim.simulate(timing_only=True, **capturing(tmp_path)):
+        kernels.clean(TILE)
+    assert assert_replays_alike(tmp_path).returncode == 0
+
+
 def test_an_input_that_many_launches_read_is_stored_once(tmp_path):
     weights = np.random.default_rng(0).random((512, 128), np.float32)
     with pallas_sim.simulate(capture=tmp_path / "run.capture"):
