@@ -68,7 +68,8 @@ def replay(
             setattr(spec, name, value)
         spec.vmem_limit_bytes = vmem_limit or spec.vmem_limit_bytes
         numbers[call] = session.register(spec)
-    session.replay([(numbers[launch[0]], *launch[1:]) for launch in recording.launches])
+    renumbered: list[Any] = [(numbers[call], *rest) for call, *rest in recording.launches]
+    session.replay(renumbered)
     session.finish()
     for finding in json.loads(session.findings_json()):
         if finding["severity"] == "error":
