@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 
-// What the engine refuses, far above real use. docs/architecture.md lists them.
+// What the engine refuses, far above real use. docs/reference.md lists them.
 namespace pallas_sim::limits {
 
 inline constexpr size_t kIrBytes = size_t{1} << 29;

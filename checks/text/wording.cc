@@ -10,7 +10,7 @@ std::string Ranges(const std::set<int>& numbers) {
   for (auto next = numbers.begin(); next != numbers.end();) {
     const int first = *next;
     int last = first;
-    while (++next != numbers.end() && *next == last + 1) ++last;
+    for (++next; next != numbers.end() && *next == last + 1; ++next) ++last;
     absl::StrAppend(&text, text.empty() ? "" : ", ", first);
     if (last > first) absl::StrAppend(&text, "-", last);
   }

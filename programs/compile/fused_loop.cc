@@ -86,6 +86,7 @@ class LoopBuilder {
       array = loop_.chain.AddRepetition(SourceOf(op, how), how.repetition);
     } else {
       std::vector<LaneChain::Array> operands;
+      operands.reserve(op.operands.size());
       for (const ir::Value* operand : op.operands) operands.push_back(ArrayOf(*operand));
       array = loop_.chain.AddMap(*how.map, operands, bytes, how.map_steps);
     }

@@ -53,7 +53,7 @@ Core& Machine::CoreAt(const CoreId& id) {
 }
 
 Semaphores Machine::MakeSemaphores(SemaphoreKind kind, const CoreId& owner, const Site* site,
-                                   std::shared_ptr<const Semaphore::Array> array) {
+                                   const std::shared_ptr<const Semaphore::Array>& array) {
   auto semaphores = std::make_shared<std::vector<Semaphore>>(ElementCount(array->shape));
   int64_t position = 0;
   for (Semaphore& semaphore : *semaphores) {

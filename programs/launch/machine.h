@@ -51,7 +51,7 @@ class Machine {
   Device& device(int index) { return devices_[index]; }
 
   Semaphores MakeSemaphores(SemaphoreKind kind, const CoreId& owner, const Site* site,
-                            std::shared_ptr<const Semaphore::Array> array);
+                            const std::shared_ptr<const Semaphore::Array>& array);
   // `key` tells several of one kind apart. `site` is where it is first used.
   const Semaphores& FixtureOf(const CoreId& owner, Fixture fixture, const Site* site,
                               uint64_t key = 0);

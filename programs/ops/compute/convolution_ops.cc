@@ -163,6 +163,7 @@ std::vector<Window> WindowsOf(const ir::Op& op, const Layout& input, const Layou
   const Shape tap_dilations = ParametersOf(op, "rhs_dilation", count, 1);
   const Shape reversals = ParametersOf(op, "window_reversal", count, 0);
   std::vector<Window> windows;
+  windows.reserve(count);
   for (size_t d = 0; d < count; ++d) {
     windows.push_back({input.sizes[d + 1], kernel.sizes[d + 1], output.sizes[d + 1], strides[d],
                        padding[2 * d], input_dilations[d], tap_dilations[d], reversals[d] != 0});
