@@ -79,7 +79,7 @@ class BadFile : public std::runtime_error {
 // The value of `{ documented = 4, source = "..." }`, or of a plain `4`.
 const toml::node& Unmarked(const toml::node& node, std::string_view key) {
   const toml::table* table = node.as_table();
-  if (table == nullptr) return node;
+  if (table == nullptr) return node;  // NOLINT(bugprone-return-const-ref-from-parameter)
   const size_t values = table->size() - (table->contains("source") ? 1 : 0);
   for (const std::string_view mark : kMarks) {
     if (values == 1 && table->contains(mark)) return *table->get(mark);

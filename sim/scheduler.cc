@@ -110,7 +110,7 @@ void Scheduler::Spawn(Core& core, std::function<void()> body) {
     try {
       const ScopedFlushToZero flush;
       if (!halting_) body();
-    } catch (const Halted&) {
+    } catch (const Halted&) {  // NOLINT(bugprone-empty-catch)
       // Unwinding was all that it was for.
     }
     fiber->ended = true;

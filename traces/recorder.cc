@@ -43,8 +43,9 @@ absl::Status CheckLimits(const RecorderOptions& options, const Topology& topolog
 absl::Status Open(const std::string& path, std::unique_ptr<OutputFile>& file) {
   if (path.empty()) return absl::OkStatus();
   absl::StatusOr<std::unique_ptr<OutputFile>> created = OutputFile::Create(path);
-  if (created.ok()) file = *std::move(created);
-  return created.status();
+  if (!created.ok()) return created.status();
+  file = *std::move(created);
+  return absl::OkStatus();
 }
 
 // The marker goes to the device of the first site, whose core reads "device 3, tensor core 0".

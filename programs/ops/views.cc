@@ -16,7 +16,7 @@ bool IsStatic(const Shape& shape) { return std::ranges::count(shape, ir::kDynami
 
 // Emits `change(View&, Frame&)`, applied to a copy of the op's first operand.
 template <typename Change>
-void EmitView(const ir::Op& op, OpBuilder& builder, Change change) {
+void EmitView(const ir::Op& op, OpBuilder& builder, const Change& change) {
   const ViewSlot source = builder.ViewOf(op.Operand(0));
   const ViewSlot result = builder.ViewOf(op.Result());
   builder.Emit([=](Frame& frame) { change(frame.view(result) = frame.view(source), frame); });

@@ -53,7 +53,7 @@ std::set<std::string> FilesOf(const KernelSpec& spec) {
       for (const Site* site = op.site; site != nullptr; site = site->caller)
         files.insert(site->file);
     }
-  } catch (const Fault&) {
+  } catch (const Fault&) {  // NOLINT(bugprone-empty-catch)
     // The finding about it will name only the launch.
   }
   return files;

@@ -13,7 +13,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     const absl::StatusOr<Capture> capture =
         Capture::Parse(std::string(fuzz::TextOf(data, size)), capture::Ending::kMayBeMissing);
     if (capture.ok()) fuzz::Run(*capture);
-  } catch (const std::bad_alloc&) {
+  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch)
     // The ways in all turn this into a message.
   }
   return 0;

@@ -11,7 +11,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     if (const std::optional<Capture> capture = LaunchOf(fuzz::TextOf(data, size))) {
       fuzz::Run(*capture);
     }
-  } catch (const std::bad_alloc&) {
+  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch)
     // The ways in all turn this into a message.
   }
   return 0;

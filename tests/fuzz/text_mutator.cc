@@ -51,7 +51,7 @@ class Mutator {
       case 8:
         return ChangeType();
       case 9:
-        return Replace(OpName(), Pick(kOpNames));
+        return Replace(OpName(), Pick(OpNames()));
       case 10:
         return Below(2) == 0 ? Swap(kElements) : Swap(kSpaces);
       case 11:
@@ -155,7 +155,10 @@ class Mutator {
     return Replace(item, Below(2) == 0 ? "" : std::string(item) + std::string(item));
   }
 
-  static inline const auto kOpNames = SimulatedOpNames();
+  static const std::vector<std::string_view>& OpNames() {
+    static const std::vector<std::string_view> names = SimulatedOpNames();
+    return names;
+  }
 
   std::string& text_;
   std::mt19937 random_;

@@ -123,6 +123,7 @@ TEST(Deadlock, FoldsARingOfStallsAndNamesItsCycle) {
   constexpr int kDevices = 64;
   Stage stage(kDevices, 1);
   std::vector<Semaphore*> sems;
+  sems.reserve(kDevices);
   for (int core = 0; core < kDevices; ++core) {
     sems.push_back(&stage.NewSemaphore("the barrier", core, SemaphoreKind::kBarrier));
   }

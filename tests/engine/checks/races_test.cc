@@ -85,6 +85,7 @@ TEST(FanIn, SixteenWaitsCoverAllSignallersAndFifteenCoverNone) {
 void NeighbourBarriers(Stage& stage, int cores, int rounds, int reuse_from) {
   Buffer& cells = stage.NewBuffer("cells", {2 * cores});
   std::vector<Semaphore*> sems;
+  sems.reserve(2 * cores);
   for (int i = 0; i < 2 * cores; ++i) sems.push_back(&stage.NewSemaphore("sem", i % cores));
   for (int round = 0; round < rounds; ++round) {
     const int bank = round % 2 * cores;

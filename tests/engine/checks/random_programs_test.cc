@@ -155,6 +155,7 @@ std::set<Race> RacesReportedIn(const Program& program, uint32_t schedule) {
   Stage stage(static_cast<int>(program.cores.size()));
   Buffer& memory = stage.NewBuffer("memory", {kCells});
   std::vector<Semaphore*> semaphores;
+  semaphores.reserve(program.owners.size());
   for (const int owner : program.owners) semaphores.push_back(&stage.NewSemaphore("sem", owner));
   std::vector<size_t> next(program.cores.size());
   while (true) {
