@@ -10,6 +10,7 @@ sums the partial products by remote DMAs.
 import dataclasses
 import functools
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import jax
@@ -44,7 +45,7 @@ class Scaled(NamedTuple):
     global_scale: jax.Array
 
 
-def quantize(x, fmt):
+def quantize(x: jax.Array, fmt: Format) -> Scaled:
     """Scales and rounds `x[batch, row, k]`, which is padded with zeros to whole blocks."""
     x = jnp.pad(x.astype(jnp.float32), [(0, 0), (0, 0), (0, -x.shape[2] % fmt.block)])
     blocks = x.reshape(*x.shape[:2], -1, fmt.block)
@@ -62,7 +63,7 @@ def quantize(x, fmt):
     return Scaled(values.reshape(x.shape), scales, global_scale)
 
 
-def _widen(values_ref, scales_ref):
+def _widen(values_ref: jax.Ref, scales_ref: jax.Ref) -> jax.Array:
     # A product with a matrix of zeros and ones repeats each scale across its block's lanes.
     shape = (scales_ref.shape[1], values_ref.shape[1])
     block_of_lane = lax.broadcasted_iota(jnp.int32, shape, 1) // (shape[1] // shape[0])
@@ -72,14 +73,16 @@ def _widen(values_ref, scales_ref):
     return (values_ref[...].astype(jnp.float32) * scales).astype(jnp.bfloat16)
 
 
-def _matmul_kernel(a_ref, a_scales_ref, b_ref, b_scales_ref, out_ref):
+def _matmul_kernel(
+    a_ref: jax.Ref, a_scales_ref: jax.Ref, b_ref: jax.Ref, b_scales_ref: jax.Ref, out_ref: jax.Ref
+) -> None:
     a, b = _widen(a_ref, a_scales_ref), _widen(b_ref, b_scales_ref)
     out_ref[...] = lax.dot_general(
         a, b, (((1,), (1,)), ((), ())), preferred_element_type=jnp.float32
     )
 
 
-def scaled_matmul(a, b):
+def scaled_matmul(a: Scaled, b: Scaled) -> jax.Array:
     """The f32 product of Scaled `a[batch, m, k]` and `b[batch, n, k]`."""
     (batch, m, _), n = a.values.shape, b.values.shape[1]
     operands = [a.values, a.scales, b.values, b.scales]
@@ -98,11 +101,19 @@ def scaled_matmul(a, b):
     return product * (a.global_scale * b.global_scale)
 
 
-def _sum_kernel(part_ref, out_ref, inbox_ref, sent, received, *, axis):
+def _sum_kernel(
+    part_ref: jax.Ref,
+    out_ref: jax.Ref,
+    inbox_ref: jax.Ref,
+    sent: jax.Ref,
+    received: jax.Ref,
+    *,
+    axis: str,
+) -> None:
     me, size, columns = lax.axis_index(axis), inbox_ref.shape[0], out_ref.shape[2]
     peers = [(me + step) % size for step in range(1, size)]
 
-    def share_of(device):
+    def share_of(device: jax.Array | int) -> jax.Ref:
         if columns == part_ref.shape[2]:
             return part_ref
         return part_ref.at[:, :, pl.ds(pl.multiple_of(device * columns, TILE), columns)]
@@ -126,7 +137,7 @@ def _sum_kernel(part_ref, out_ref, inbox_ref, sent, received, *, axis):
     out_ref[...] = inbox_ref[...].sum(axis=0)
 
 
-def sum_across(part, axis, *, scatter):
+def sum_across(part: jax.Array, axis: str, *, scatter: bool) -> jax.Array:
     """Sums `part` over a mesh axis. With `scatter`, each device keeps its share of the columns."""
     size = lax.axis_size(axis)
     # With one barrier for two axes, a neighbour that is a launch ahead could stand in for another.
@@ -150,27 +161,27 @@ class Sharding:
     b: tuple
 
     @property
-    def contraction(self):
+    def contraction(self) -> str | None:
         return self.a[2] if self.a[2] == self.b[2] else None
 
     @property
-    def scatters(self):
+    def scatters(self) -> bool:
         """Whether `b` gives up an axis that `a` has, and the sum's axis takes its place."""
         return self.contraction is not None and self.b[1] is not None and self.b[1] in self.a[:2]
 
     @property
-    def out(self):
+    def out(self) -> tuple[str | None, ...]:
         columns = None if self.b[1] in self.a[:2] else self.b[1]
         return (*self.a[:2], self.contraction if self.scatters else columns)
 
 
-def sharded_matmul(a, b, sharding):
+def sharded_matmul(a: Scaled, b: Scaled, sharding: Sharding) -> jax.Array:
     """`scaled_matmul` on a mesh. XLA gathers the operands' dimensions that cannot stay sharded."""
     batch, rows, columns = sharding.out
     a_spec = P(batch, rows, sharding.contraction)
     b_spec = P(batch, None if sharding.scatters else columns, sharding.contraction)
 
-    def on_device(a, b):
+    def on_device(a: Scaled, b: Scaled) -> jax.Array:
         part = scaled_matmul(a, b)
         if sharding.contraction is None:
             return part
@@ -186,18 +197,25 @@ def sharded_matmul(a, b, sharding):
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(2, 3))
-def scaled_dot(a, b, fmt, sharding=None):
+def scaled_dot(
+    a: jax.Array, b: jax.Array, fmt: Format, sharding: Sharding | None = None
+) -> jax.Array:
     """Quantizes `a[batch, m, k]` and `b[batch, n, k]`, then multiplies; the gradient too."""
     a, b = quantize(a, fmt), quantize(b, fmt)
     return scaled_matmul(a, b) if sharding is None else sharded_matmul(a, b, sharding)
 
 
-def _scaled_dot_backward(fmt, sharding, operands, cotangent):
+def _scaled_dot_backward(
+    fmt: Format,
+    sharding: Sharding | None,
+    operands: tuple[jax.Array, jax.Array],
+    cotangent: jax.Array,
+) -> tuple[jax.Array, jax.Array]:
     a, b = operands
     for_a = for_b = None
     if sharding is not None:
 
-        def swapped(axes):
+        def swapped(axes: tuple[str | None, ...]) -> tuple[str | None, ...]:
             return axes[0], axes[2], axes[1]
 
         for_a = Sharding(sharding.mesh, sharding.out, swapped(sharding.b))
@@ -211,13 +229,21 @@ def _scaled_dot_backward(fmt, sharding, operands, cotangent):
 scaled_dot.defvjp(lambda a, b, *rest: (scaled_dot(a, b, *rest), (a, b)), _scaled_dot_backward)
 
 
-def _as_batch_of_matrices(x, contracted, batch):
+def _as_batch_of_matrices(
+    x: jax.Array, contracted: Sequence[int], batch: Sequence[int]
+) -> tuple[jax.Array, list[list[int]]]:
     free = [d for d in range(x.ndim) if d not in (*contracted, *batch)]
     groups = [[x.shape[d] for d in group] for group in (batch, free, contracted)]
     return x.transpose(*batch, *free, *contracted).reshape([math.prod(g) for g in groups]), groups
 
 
-def scaled_dot_general(a, b, dimension_numbers, fmt, out_type=jnp.float32):
+def scaled_dot_general(
+    a: jax.Array,
+    b: jax.Array,
+    dimension_numbers: jax.lax.DotDimensionNumbers,
+    fmt: Format,
+    out_type: jax.typing.DTypeLike = jnp.float32,
+) -> jax.Array:
     """`lax.dot_general` in a block-scaled format."""
     (a_contracted, b_contracted), (a_batch, b_batch) = dimension_numbers
     a, (batch, rows, _) = _as_batch_of_matrices(a, a_contracted, a_batch)
@@ -225,7 +251,7 @@ def scaled_dot_general(a, b, dimension_numbers, fmt, out_type=jnp.float32):
     return scaled_dot(a, b, fmt).reshape(*batch, *rows, *columns).astype(out_type)
 
 
-def main():
+def main() -> None:
     a, b = jax.random.normal(jax.random.key(0), (2, 2, 256, 1024))
     exact = jnp.einsum("bmk,bnk->bmn", a, b)
     sharding = None

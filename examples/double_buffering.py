@@ -5,6 +5,8 @@ pallas-sim run --html double.html examples/double_buffering.py double
 """
 
 import sys
+from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -15,32 +17,32 @@ from jax.experimental.pallas import tpu as pltpu
 BLOCKS, ROWS, WIDTH = 8, 512, 1024
 
 
-def single(x_hbm, w_ref, total, rows, sems):
+def single(x_hbm: jax.Ref, w_ref: jax.Ref, total: jax.Ref, rows: jax.Ref, sems: jax.Ref) -> None:
     total[...] = jnp.zeros_like(total)
 
     @pl.loop(0, BLOCKS)
-    def _(i):
+    def _(i: jax.Array) -> None:
         copy = pltpu.make_async_copy(x_hbm.at[i], rows.at[0], sems.at[0])
         copy.start()
         copy.wait()
         total[...] += jnp.dot(rows[0], w_ref[...], preferred_element_type=jnp.float32)
 
 
-def double(x_hbm, w_ref, total, rows, sems):
-    def copy(i):
+def double(x_hbm: jax.Ref, w_ref: jax.Ref, total: jax.Ref, rows: jax.Ref, sems: jax.Ref) -> None:
+    def copy(i: jax.Array | int) -> Any:
         return pltpu.make_async_copy(x_hbm.at[i], rows.at[i % 2], sems.at[i % 2])
 
     copy(0).start()
     total[...] = jnp.zeros_like(total)
 
     @pl.loop(0, BLOCKS)
-    def _(i):
+    def _(i: jax.Array) -> None:
         pl.when(i + 1 < BLOCKS)(lambda: copy(i + 1).start())
         copy(i).wait()
         total[...] += jnp.dot(rows[i % 2], w_ref[...], preferred_element_type=jnp.float32)
 
 
-def sum_of_products(kernel, x, w):
+def sum_of_products(kernel: Callable[..., Any], x: jax.Array, w: jax.Array) -> jax.Array:
     buffers = 2 if kernel is double else 1
     return pl.pallas_call(
         kernel,

@@ -12,22 +12,22 @@ from jax.experimental.pallas import tpu as pltpu
 BLOCK = 512
 
 
-def matmul_kernel(x_ref, y_ref, out_ref, total):
+def matmul_kernel(x_ref: jax.Ref, y_ref: jax.Ref, out_ref: jax.Ref, total: jax.Ref) -> None:
     step = pl.program_id(2)
 
     @pl.when(step == 0)
-    def _():
+    def _() -> None:
         total[...] = jnp.zeros_like(total)
 
     total[...] += jnp.dot(x_ref[...], y_ref[...], preferred_element_type=jnp.float32)
 
     @pl.when(step == pl.num_programs(2) - 1)
-    def _():
+    def _() -> None:
         out_ref[...] = total[...].astype(out_ref.dtype)
 
 
 @jax.jit
-def matmul(x, y):
+def matmul(x: jax.Array, y: jax.Array) -> jax.Array:
     (m, k), (_, n) = x.shape, y.shape
     return pl.pallas_call(
         matmul_kernel,

@@ -28,16 +28,32 @@ vector_mesh = plsc.VectorSubcoreMesh(
 )
 
 
-def fetch(batches_hbm, sums_hbm, batch, row, total, ready, taken):
+def fetch(
+    batches_hbm: jax.Ref,
+    sums_hbm: jax.Ref,
+    batch: jax.Ref,
+    row: jax.Ref,
+    total: jax.Ref,
+    ready: jax.Ref,
+    taken: jax.Ref,
+) -> None:
     @pl.loop(0, BATCHES)
-    def _(step):
+    def _(step: jax.Array) -> None:
         pltpu.sync_copy(batches_hbm.at[step], batch)
         for subcore in range(SUBCORES):
             pl.semaphore_signal(ready, device_id={"core": 0, "subcore": subcore})
         pl.semaphore_wait(taken, SUBCORES)
 
 
-def add_up(batches_hbm, sums_hbm, batch, row, total, ready, taken):
+def add_up(
+    batches_hbm: jax.Ref,
+    sums_hbm: jax.Ref,
+    batch: jax.Ref,
+    row: jax.Ref,
+    total: jax.Ref,
+    ready: jax.Ref,
+    taken: jax.Ref,
+) -> None:
     me = jax.lax.axis_index("subcore")
     lanes = pltpu.get_tpu_info().sparse_core.num_lanes
     pieces = [pl.ds(start, lanes) for start in range(0, WIDTH, lanes)]
@@ -45,7 +61,7 @@ def add_up(batches_hbm, sums_hbm, batch, row, total, ready, taken):
         total[piece] = jnp.zeros(lanes, total.dtype)
 
     @pl.loop(0, BATCHES)
-    def _(step):
+    def _(step: jax.Array) -> None:
         pl.semaphore_wait(ready)
         if not FIXED:
             pl.semaphore_signal(taken, device_id={"core": 0})
@@ -59,7 +75,7 @@ def add_up(batches_hbm, sums_hbm, batch, row, total, ready, taken):
 
 
 @jax.jit
-def sum_batches(batches):
+def sum_batches(batches: jax.Array) -> jax.Array:
     return pl.kernel(
         [fetch, add_up],
         mesh=[scalar_mesh, vector_mesh],

@@ -17,7 +17,9 @@ warnings.filterwarnings("ignore", "Destination semaphore is ignored for push str
 ROWS_EACH = 32
 
 
-def gather_kernel(table_hbm, ids_hbm, out_hbm, ids, rows):
+def gather_kernel(
+    table_hbm: jax.Ref, ids_hbm: jax.Ref, out_hbm: jax.Ref, ids: jax.Ref, rows: jax.Ref
+) -> None:
     worker = jax.lax.axis_index("core") * jax.lax.axis_size("subcore")
     worker += jax.lax.axis_index("subcore")
     share = pl.ds(worker * ROWS_EACH, ROWS_EACH)
@@ -27,7 +29,7 @@ def gather_kernel(table_hbm, ids_hbm, out_hbm, ids, rows):
 
 
 @jax.jit
-def gather(table, ids):
+def gather(table: jax.Array, ids: jax.Array) -> jax.Array:
     width = table.shape[1]
     return pl.kernel(
         gather_kernel,

@@ -1,5 +1,8 @@
 """Ring all-gather over every device. `scale` multiplies the rows of a shard."""
 
+from collections.abc import Callable
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -13,7 +16,9 @@ ROWS, COLS = 128, 512
 AXIS = "ring"
 
 
-def all_gather_kernel(x_hbm, out_hbm, local_sem, send_sem, recv_sems):
+def all_gather_kernel(
+    x_hbm: jax.Ref, out_hbm: jax.Ref, local_sem: jax.Ref, send_sem: jax.Ref, recv_sems: jax.Ref
+) -> None:
     n = out_hbm.shape[0]
     me = lax.axis_index(AXIS)
     left, right = lax.rem(me + n - 1, n), lax.rem(me + 1, n)
@@ -28,7 +33,7 @@ def all_gather_kernel(x_hbm, out_hbm, local_sem, send_sem, recv_sems):
 
     # One receive semaphore per hop: the left neighbour can be several hops ahead.
     @pl.loop(0, n - 1)
-    def _(hop):
+    def _(hop: jax.Array) -> None:
         shard = out_hbm.at[lax.rem(me + n - hop, n)]
         forward = pltpu.make_async_remote_copy(
             shard, shard, send_sem, recv_sems.at[hop], device_id=(right,)
@@ -37,7 +42,7 @@ def all_gather_kernel(x_hbm, out_hbm, local_sem, send_sem, recv_sems):
         forward.wait()
 
 
-def all_gather(x):
+def all_gather(x: jax.Array) -> jax.Array:
     n = lax.axis_size(AXIS)
     return pl.pallas_call(
         all_gather_kernel,
@@ -53,12 +58,12 @@ def all_gather(x):
     )(x)
 
 
-def make(scale=1):
+def make(scale: int = 1) -> tuple[Callable[..., Any], tuple[jax.Array, ...], Callable[..., Any]]:
     n = jax.device_count()
     mesh = Mesh(jax.devices(), (AXIS,))
 
     # The output stays sharded, so that every device's copy gets compared.
-    def on_ring(f):
+    def on_ring(f: Callable[..., Any]) -> Callable[..., Any]:
         return jax.shard_map(f, mesh=mesh, in_specs=P(AXIS), out_specs=P(AXIS), check_vma=False)
 
     x = jax.random.normal(jax.random.key(0), (n * ROWS * scale, COLS), jnp.float32)

@@ -1,5 +1,8 @@
 """Causal flash attention, forward pass. `scale` multiplies the heads."""
 
+from collections.abc import Callable
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -12,22 +15,30 @@ BLOCK_Q, BLOCK_KV = 128, 256
 MASKED = -1e30
 
 
-def last_visible_block(q_block):
+def last_visible_block(q_block: jax.Array) -> jax.Array:
     """The last key block that any query of `q_block` may attend to."""
     return lax.div(q_block * BLOCK_Q + BLOCK_Q - 1, BLOCK_KV)
 
 
-def attention_kernel(q_ref, k_ref, v_ref, out_ref, max_ref, sum_ref, acc_ref):
+def attention_kernel(
+    q_ref: jax.Ref,
+    k_ref: jax.Ref,
+    v_ref: jax.Ref,
+    out_ref: jax.Ref,
+    max_ref: jax.Ref,
+    sum_ref: jax.Ref,
+    acc_ref: jax.Ref,
+) -> None:
     i, j = pl.program_id(1), pl.program_id(2)
 
     @pl.when(j == 0)
-    def _():
+    def _() -> None:
         max_ref[...] = jnp.full_like(max_ref, MASKED)
         sum_ref[...] = jnp.zeros_like(sum_ref)
         acc_ref[...] = jnp.zeros_like(acc_ref)
 
     @pl.when(j <= last_visible_block(i))
-    def _():
+    def _() -> None:
         scores = DEPTH**-0.5 * lax.dot_general(
             q_ref[...],
             k_ref[...],
@@ -49,11 +60,11 @@ def attention_kernel(q_ref, k_ref, v_ref, out_ref, max_ref, sum_ref, acc_ref):
         )
 
     @pl.when(j == pl.num_programs(2) - 1)
-    def _():
+    def _() -> None:
         out_ref[...] = (acc_ref[...] / sum_ref[...]).astype(out_ref.dtype)
 
 
-def attention(q, k, v):
+def attention(q: jax.Array, k: jax.Array, v: jax.Array) -> jax.Array:
     heads, length, depth = q.shape
     q_spec = pl.BlockSpec((None, BLOCK_Q, depth), lambda h, i, j: (h, i, 0))
     # Skipped steps repeat the previous block index, so nothing is fetched for them.
@@ -78,7 +89,7 @@ def attention(q, k, v):
     )(q, k, v)
 
 
-def reference(q, k, v):
+def reference(q: jax.Array, k: jax.Array, v: jax.Array) -> jax.Array:
     scores = DEPTH**-0.5 * jnp.einsum("hqd,hkd->hqk", q, k, preferred_element_type=jnp.float32)
     causal = jnp.tri(q.shape[1], dtype=bool)
     weights = jax.nn.softmax(jnp.where(causal, scores, MASKED), axis=-1)
@@ -86,7 +97,7 @@ def reference(q, k, v):
     return out.astype(q.dtype)
 
 
-def make(scale=1):
+def make(scale: int = 1) -> tuple[Callable[..., Any], tuple[jax.Array, ...], Callable[..., Any]]:
     shape = (HEADS * scale, LENGTH, DEPTH)
     keys = jax.random.split(jax.random.key(0), 3)
     args = tuple(jax.random.normal(key, shape, jnp.bfloat16) for key in keys)

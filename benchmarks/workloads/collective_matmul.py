@@ -3,6 +3,9 @@
 `scale` multiplies the rows of a shard, which travel a tile at a time.
 """
 
+from collections.abc import Callable
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 from jax import lax
@@ -15,8 +18,16 @@ AXIS = "ring"
 
 
 def collective_matmul_kernel(
-    x_hbm, weights, out_hbm, shards, product, local_sem, send_sem, recv_sems, capacity
-):
+    x_hbm: jax.Ref,
+    weights: jax.Ref,
+    out_hbm: jax.Ref,
+    shards: jax.Ref,
+    product: jax.Ref,
+    local_sem: jax.Ref,
+    send_sem: jax.Ref,
+    recv_sems: jax.Ref,
+    capacity: jax.Ref,
+) -> None:
     n, tiles = out_hbm.shape[0], x_hbm.shape[0] // ROWS
     me = lax.axis_index(AXIS)
     left, right = lax.rem(me + n - 1, n), lax.rem(me + 1, n)
@@ -27,12 +38,12 @@ def collective_matmul_kernel(
     pl.semaphore_wait(barrier, 2)
 
     @pl.loop(0, tiles)
-    def _(tile):
+    def _(tile: jax.Array) -> None:
         rows = pl.ds(pl.multiple_of(tile * ROWS, ROWS), ROWS)
         pltpu.async_copy(x_hbm.at[rows], shards.at[0], local_sem).wait()
 
         @pl.loop(0, n)
-        def _(hop):
+        def _(hop: jax.Array) -> None:
             slot, other = lax.rem(hop, SLOTS), lax.rem(hop + 1, SLOTS)
             send = pltpu.make_async_remote_copy(
                 shards.at[slot], shards.at[other], send_sem, recv_sems.at[other], device_id=(right,)
@@ -40,7 +51,7 @@ def collective_matmul_kernel(
 
             # Each device tells its left neighbour that the other slot is free.
             @pl.when(hop + 1 < n)
-            def _():
+            def _() -> None:
                 pl.semaphore_signal(capacity, device_id=(left,))
                 pl.semaphore_wait(capacity, 1)
                 send.start()
@@ -52,7 +63,7 @@ def collective_matmul_kernel(
             pl.when(hop + 1 < n)(send.wait)
 
 
-def collective_matmul(x, weights):
+def collective_matmul(x: jax.Array, weights: jax.Array) -> jax.Array:
     return pl.pallas_call(
         collective_matmul_kernel,
         out_shape=jax.ShapeDtypeStruct((lax.axis_size(AXIS), x.shape[0], COLUMNS), x.dtype),
@@ -70,17 +81,17 @@ def collective_matmul(x, weights):
     )(x, weights)
 
 
-def reference(x, weights):
+def reference(x: jax.Array, weights: jax.Array) -> jax.Array:
     gathered = lax.all_gather(x, AXIS)
     return jnp.dot(gathered, weights, preferred_element_type=jnp.float32).astype(x.dtype)
 
 
-def make(scale=1):
+def make(scale: int = 1) -> tuple[Callable[..., Any], tuple[jax.Array, ...], Callable[..., Any]]:
     n = jax.device_count()
     mesh = jax.sharding.Mesh(jax.devices(), (AXIS,))
     spec = jax.P(AXIS)
 
-    def on_ring(f):
+    def on_ring(f: Callable[..., Any]) -> Callable[..., Any]:
         return jax.shard_map(f, mesh=mesh, in_specs=spec, out_specs=spec, check_vma=False)
 
     x_key, weights_key = jax.random.split(jax.random.key(0))

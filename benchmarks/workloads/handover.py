@@ -5,6 +5,8 @@ Nearly all of the work is signals, waits and small copies, on three cores of eac
 
 import functools
 import warnings
+from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -20,35 +22,57 @@ ROUNDS = 50_000
 CORES, WRITERS, SLOTS, WIDTH = 2, 2, 64, 128
 
 
-def stamp(first, turn, writer):
+def stamp(first: jax.Array, turn: jax.Array, writer: int) -> jax.Array:
     return first + turn * WRITERS + writer
 
 
-def digest(total, value):
+def digest(total: jax.Array, value: jax.Array) -> jax.Array:
     return (total * 31 + value) & 0xFFFFF
 
 
-def write(first_hbm, out_hbm, mailbox, tile, seen, fetched, free, full, *, rounds):
+def write(
+    first_hbm: jax.Ref,
+    out_hbm: jax.Ref,
+    mailbox: jax.Ref,
+    tile: jax.Ref,
+    seen: jax.Ref,
+    fetched: jax.Ref,
+    free: jax.Ref,
+    full: jax.Ref,
+    *,
+    rounds: int,
+) -> None:
     core, me = lax.axis_index("core"), lax.axis_index("subcore")
     pltpu.sync_copy(first_hbm, tile)
     first = tile[pl.ds(0, pltpu.get_tpu_info().sparse_core.num_lanes)][0]
 
     @pl.loop(0, rounds)
-    def _(turn):
+    def _(turn: jax.Array) -> None:
         tile[...] = jnp.full((WIDTH,), stamp(first, turn, me))
 
         @pl.when(turn > 0)
-        def _():
+        def _() -> None:
             pl.semaphore_wait(free)
 
         pltpu.sync_copy(tile, mailbox.at[core, me, lax.rem(turn, SLOTS)])
         pl.semaphore_signal(full.at[me], device_id={"core": core})
 
 
-def read(first_hbm, out_hbm, mailbox, tile, seen, fetched, free, full, *, rounds):
+def read(
+    first_hbm: jax.Ref,
+    out_hbm: jax.Ref,
+    mailbox: jax.Ref,
+    tile: jax.Ref,
+    seen: jax.Ref,
+    fetched: jax.Ref,
+    free: jax.Ref,
+    full: jax.Ref,
+    *,
+    rounds: int,
+) -> None:
     core = lax.axis_index("core")
 
-    def take(turn, total):
+    def take(turn: jax.Array, total: jax.Array) -> jax.Array:
         copies = []
         for writer in range(WRITERS):
             pl.semaphore_wait(full.at[writer])
@@ -59,7 +83,7 @@ def read(first_hbm, out_hbm, mailbox, tile, seen, fetched, free, full, *, rounds
             total = digest(total, seen[writer, 0])
 
         @pl.when(turn + 1 < rounds)
-        def _():
+        def _() -> None:
             for writer in range(WRITERS):
                 pl.semaphore_signal(free, device_id={"core": core, "subcore": writer})
 
@@ -68,13 +92,13 @@ def read(first_hbm, out_hbm, mailbox, tile, seen, fetched, free, full, *, rounds
     total = lax.fori_loop(0, rounds, take, jnp.int32(0))
 
     @pl.loop(0, WIDTH)
-    def _(i):
+    def _(i: jax.Array) -> None:
         seen[0, i] = total
 
     pltpu.sync_copy(seen.at[0], out_hbm.at[core])
 
 
-def handover(first, *, rounds):
+def handover(first: jax.Array, *, rounds: int) -> jax.Array:
     readers = plsc.ScalarSubcoreMesh(axis_name="core", num_cores=CORES)
     writers = plsc.VectorSubcoreMesh(
         core_axis_name="core", subcore_axis_name="subcore", num_cores=CORES, num_subcores=WRITERS
@@ -94,8 +118,8 @@ def handover(first, *, rounds):
     )(first)
 
 
-def reference(first, *, rounds):
-    def take(turn, total):
+def reference(first: jax.Array, *, rounds: int) -> jax.Array:
+    def take(turn: jax.Array, total: jax.Array) -> jax.Array:
         for writer in range(WRITERS):
             total = digest(total, stamp(first[0], turn, writer))
         return total
@@ -103,7 +127,7 @@ def reference(first, *, rounds):
     return jnp.full((CORES, WIDTH), lax.fori_loop(0, rounds, take, jnp.int32(0)))
 
 
-def make(scale=1):
+def make(scale: int = 1) -> tuple[Callable[..., Any], tuple[jax.Array, ...], Callable[..., Any]]:
     rounds = int(ROUNDS * scale)
     fn = jax.jit(functools.partial(handover, rounds=rounds))
     return fn, (jnp.full((WIDTH,), 7, jnp.int32),), functools.partial(reference, rounds=rounds)

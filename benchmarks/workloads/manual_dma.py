@@ -1,5 +1,8 @@
 """Elementwise kernel, double-buffered by hand. `scale` multiplies the steps."""
 
+from collections.abc import Callable
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -11,31 +14,38 @@ STEPS = 512
 ROWS, COLS = 8, 512
 
 
-def stream_kernel(x_hbm, out_hbm, in_buf, out_buf, in_sems, out_sems):
+def stream_kernel(
+    x_hbm: jax.Ref,
+    out_hbm: jax.Ref,
+    in_buf: jax.Ref,
+    out_buf: jax.Ref,
+    in_sems: jax.Ref,
+    out_sems: jax.Ref,
+) -> None:
     steps = x_hbm.shape[0] // ROWS
 
-    def rows(step):
+    def rows(step: jax.Array | int) -> pl.Slice:
         return pl.ds(pl.multiple_of(step * ROWS, ROWS), ROWS)
 
-    def fetch(step):
+    def fetch(step: jax.Array | int) -> Any:
         slot = lax.rem(step, 2)
         return pltpu.make_async_copy(x_hbm.at[rows(step)], in_buf.at[slot], in_sems.at[slot])
 
-    def write_back(step):
+    def write_back(step: jax.Array | int) -> Any:
         slot = lax.rem(step, 2)
         return pltpu.make_async_copy(out_buf.at[slot], out_hbm.at[rows(step)], out_sems.at[slot])
 
     fetch(0).start()
 
     @pl.loop(0, steps)
-    def _(step):
+    def _(step: jax.Array) -> None:
         @pl.when(step + 1 < steps)
-        def _():
+        def _() -> None:
             fetch(step + 1).start()
 
         # The output slot is free once the copy from two steps ago has left it.
         @pl.when(step >= 2)
-        def _():
+        def _() -> None:
             write_back(step - 2).wait()
 
         fetch(step).wait()
@@ -47,7 +57,7 @@ def stream_kernel(x_hbm, out_hbm, in_buf, out_buf, in_sems, out_sems):
         write_back(step).wait()
 
 
-def stream(x):
+def stream(x: jax.Array) -> jax.Array:
     return pl.pallas_call(
         stream_kernel,
         out_shape=jax.ShapeDtypeStruct(x.shape, x.dtype),
@@ -62,11 +72,11 @@ def stream(x):
     )(x)
 
 
-def reference(x):
+def reference(x: jax.Array) -> jax.Array:
     return 2.0 * x + 1.0
 
 
-def make(scale=1):
+def make(scale: int = 1) -> tuple[Callable[..., Any], tuple[jax.Array, ...], Callable[..., Any]]:
     x = jax.random.normal(jax.random.key(0), (int(STEPS * scale) * ROWS, COLS), jnp.float32)
     return jax.jit(stream), (x,), reference
 

@@ -1,5 +1,8 @@
 """Tiled bf16 matmul with an f32 accumulator. `scale` multiplies the rows."""
 
+from collections.abc import Callable
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -10,21 +13,21 @@ SIZE = 1024
 BLOCK = 256
 
 
-def matmul_kernel(a_ref, b_ref, out_ref, acc_ref):
+def matmul_kernel(a_ref: jax.Ref, b_ref: jax.Ref, out_ref: jax.Ref, acc_ref: jax.Ref) -> None:
     k = pl.program_id(2)
 
     @pl.when(k == 0)
-    def _():
+    def _() -> None:
         acc_ref[...] = jnp.zeros_like(acc_ref)
 
     acc_ref[...] += jnp.dot(a_ref[...], b_ref[...], preferred_element_type=jnp.float32)
 
     @pl.when(k == pl.num_programs(2) - 1)
-    def _():
+    def _() -> None:
         out_ref[...] = acc_ref[...].astype(out_ref.dtype)
 
 
-def matmul(a, b):
+def matmul(a: jax.Array, b: jax.Array) -> jax.Array:
     (m, k), n = a.shape, b.shape[1]
     return pl.pallas_call(
         matmul_kernel,
@@ -42,11 +45,11 @@ def matmul(a, b):
     )(a, b)
 
 
-def reference(a, b):
+def reference(a: jax.Array, b: jax.Array) -> jax.Array:
     return jnp.dot(a, b, preferred_element_type=jnp.float32).astype(a.dtype)
 
 
-def make(scale=1):
+def make(scale: int = 1) -> tuple[Callable[..., Any], tuple[jax.Array, ...], Callable[..., Any]]:
     key_a, key_b = jax.random.split(jax.random.key(0))
     a = jax.random.normal(key_a, (SIZE * scale, SIZE), jnp.bfloat16)
     b = jax.random.normal(key_b, (SIZE, SIZE), jnp.bfloat16)

@@ -4,6 +4,8 @@ A batch is one sequence that is being prefilled and seven that each decode a tok
 """
 
 import functools
+from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -16,7 +18,7 @@ PAGE, PAGES_EACH = 64, 16
 BATCH = [(121, 1000), (1, 1024), (1, 333), (1, 950), (1, 64), (1, 777), (1, 512), (1, 801)]
 
 
-def make(scale=1):
+def make(scale: int = 1) -> tuple[Callable[..., Any], tuple[jax.Array, ...], Callable[..., Any]]:
     new_tokens, lengths = np.array(BATCH * scale, np.int32).T
     pages = len(lengths) * PAGES_EACH
     layout = {

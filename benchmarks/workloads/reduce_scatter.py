@@ -5,6 +5,9 @@ Partial sums travel to the right, a tile at a time, into a two-slot inbox; a
 capacity semaphore travels to the left to say that a slot is free again.
 """
 
+from collections.abc import Callable
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -20,8 +23,16 @@ AXIS = "ring"
 
 
 def reduce_scatter_kernel(
-    x_hbm, out_hbm, partial, own, inbox, local_sem, send_sem, recv_sems, capacity
-):
+    x_hbm: jax.Ref,
+    out_hbm: jax.Ref,
+    partial: jax.Ref,
+    own: jax.Ref,
+    inbox: jax.Ref,
+    local_sem: jax.Ref,
+    send_sem: jax.Ref,
+    recv_sems: jax.Ref,
+    capacity: jax.Ref,
+) -> None:
     n, tiles = x_hbm.shape[0], x_hbm.shape[1] // ROWS
     sends = tiles * (n - 1)
     me = lax.axis_index(AXIS)
@@ -34,19 +45,19 @@ def reduce_scatter_kernel(
     pl.semaphore_wait(barrier, 2)
 
     @pl.loop(0, tiles)
-    def _(tile):
+    def _(tile: jax.Array) -> None:
         rows = pl.ds(pl.multiple_of(tile * ROWS, ROWS), ROWS)
         pltpu.async_copy(x_hbm.at[left, rows], partial, local_sem).wait()
 
         @pl.loop(0, n - 1)
-        def _(hop):
+        def _(hop: jax.Array) -> None:
             step = tile * (n - 1) + hop
             slot = lax.rem(step, SLOTS)
             chunk = lax.rem(left + n - 1 - hop, n)
             fetch = pltpu.async_copy(x_hbm.at[chunk, rows], own, local_sem)
 
             @pl.when(step >= SLOTS)
-            def _():
+            def _() -> None:
                 pl.semaphore_wait(capacity, 1)
 
             send = pltpu.make_async_remote_copy(
@@ -59,13 +70,13 @@ def reduce_scatter_kernel(
 
             # No credit for a slot that will not be used again: it would never be taken.
             @pl.when(step + SLOTS < sends)
-            def _():
+            def _() -> None:
                 pl.semaphore_signal(capacity, device_id=(left,))
 
         pltpu.async_copy(partial, out_hbm.at[rows], local_sem).wait()
 
 
-def reduce_scatter(x):
+def reduce_scatter(x: jax.Array) -> jax.Array:
     return pl.pallas_call(
         reduce_scatter_kernel,
         out_shape=jax.ShapeDtypeStruct(x.shape[1:], x.dtype),
@@ -84,11 +95,11 @@ def reduce_scatter(x):
     )(x)
 
 
-def make(scale=1):
+def make(scale: int = 1) -> tuple[Callable[..., Any], tuple[jax.Array, ...], Callable[..., Any]]:
     n = jax.device_count()
     mesh = Mesh(jax.devices(), (AXIS,))
 
-    def on_ring(f):
+    def on_ring(f: Callable[..., Any]) -> Callable[..., Any]:
         return jax.shard_map(f, mesh=mesh, in_specs=P(AXIS), out_specs=P(AXIS), check_vma=False)
 
     x = jax.random.normal(jax.random.key(0), (n * n, ROWS * scale, COLS), jnp.float32)

@@ -3,6 +3,9 @@
 It moves no data and computes nothing, so it is the worst case for whatever watches a run.
 """
 
+from collections.abc import Callable
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 from jax.experimental import pallas as pl
@@ -11,10 +14,10 @@ from jax.experimental.pallas import tpu as pltpu
 ROUNDS = 1_000
 
 
-def make(scale=1):
-    def kernel(x_ref, out_ref, sem):
+def make(scale: int = 1) -> tuple[Callable[..., Any], tuple[jax.Array, ...], Callable[..., Any]]:
+    def kernel(x_ref: jax.Ref, out_ref: jax.Ref, sem: jax.Ref) -> None:
         @pl.loop(0, ROUNDS * scale)
-        def _(_):
+        def _(_: jax.Array) -> None:
             pl.semaphore_signal(sem)
             pl.semaphore_wait(sem)
 

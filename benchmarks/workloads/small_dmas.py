@@ -1,5 +1,8 @@
 """Copies one tile and waits for it, again and again. `scale` multiplies the copies."""
 
+from collections.abc import Callable
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 from jax.experimental import pallas as pl
@@ -8,10 +11,10 @@ from jax.experimental.pallas import tpu as pltpu
 COPIES = 1_000
 
 
-def make(scale=1):
-    def kernel(x_hbm, out_ref, sem):
+def make(scale: int = 1) -> tuple[Callable[..., Any], tuple[jax.Array, ...], Callable[..., Any]]:
+    def kernel(x_hbm: jax.Ref, out_ref: jax.Ref, sem: jax.Ref) -> None:
         @pl.loop(0, COPIES * scale)
-        def _(_):
+        def _(_: jax.Array) -> None:
             pltpu.async_copy(x_hbm, out_ref, sem).wait()
 
     x = jnp.ones((8, 128))

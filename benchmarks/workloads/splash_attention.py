@@ -1,5 +1,8 @@
 """JAX's own splash attention, causal, forward pass. `scale` multiplies the heads."""
 
+from collections.abc import Callable
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 from jax.experimental.pallas.ops.tpu import splash_attention as splash
@@ -8,8 +11,8 @@ HEADS, LENGTH, DEPTH = 2, 4096, 128
 BLOCK = 512
 
 
-def reference(q, k, v):
-    def one_head(qkv):
+def reference(q: jax.Array, k: jax.Array, v: jax.Array) -> jax.Array:
+    def one_head(qkv: tuple[jax.Array, ...]) -> jax.Array:
         q, k, v = qkv
         scores = jnp.einsum("qd,kd->qk", q, k, preferred_element_type=jnp.float32)
         weights = jax.nn.softmax(jnp.where(jnp.tri(LENGTH, dtype=bool), scores, -1e30))
@@ -18,7 +21,7 @@ def reference(q, k, v):
     return jax.lax.map(one_head, (q, k, v))
 
 
-def make(scale=1):
+def make(scale: int = 1) -> tuple[Callable[..., Any], tuple[jax.Array, ...], Callable[..., Any]]:
     heads = HEADS * scale
     kernel = splash.make_splash_mha_single_device(
         splash.MultiHeadMask([splash.CausalMask((LENGTH, LENGTH))] * heads),

@@ -9,12 +9,12 @@ from jax.experimental import pallas as pl
 from jax.experimental.pallas import tpu as pltpu
 
 
-def all_gather_kernel(x_hbm, out_hbm, sent, arrived):
+def all_gather_kernel(x_hbm: jax.Ref, out_hbm: jax.Ref, sent: jax.Ref, arrived: jax.Ref) -> None:
     pltpu.sync_copy(x_hbm, out_hbm.at[ring.position()])
     ring.wait_for_right_neighbour()
 
     @pl.loop(0, jax.lax.axis_size(ring.AXIS) - 1)
-    def _(step):
+    def _(step: jax.Array) -> None:
         shard = out_hbm.at[ring.position(-step)]
         # The left neighbour may be steps ahead, so each step has a semaphore of its own.
         copy = ring.copy_to_right(shard, shard, sent, arrived.at[step])
@@ -22,7 +22,7 @@ def all_gather_kernel(x_hbm, out_hbm, sent, arrived):
         copy.wait()
 
 
-def all_gather(x):
+def all_gather(x: jax.Array) -> jax.Array:
     size = jax.lax.axis_size(ring.AXIS)
     return pl.pallas_call(
         all_gather_kernel,

@@ -10,16 +10,23 @@ from jax.experimental import pallas as pl
 from jax.experimental.pallas import tpu as pltpu
 
 
-def collective_matmul_kernel(x_ref, weights, out_ref, shards, sent, arrived):
+def collective_matmul_kernel(
+    x_ref: jax.Ref,
+    weights: jax.Ref,
+    out_ref: jax.Ref,
+    shards: jax.Ref,
+    sent: jax.Ref,
+    arrived: jax.Ref,
+) -> None:
     steps = jax.lax.axis_size(ring.AXIS)
     shards[0] = x_ref[...]
     ring.wait_for_right_neighbour()
 
-    def multiply(step):
+    def multiply(step: jax.Array | int) -> None:
         out_ref[ring.position(-step)] = jnp.dot(shards[step], weights[...])
 
     @pl.loop(0, steps - 1)
-    def _(step):
+    def _(step: jax.Array) -> None:
         copy = ring.copy_to_right(shards.at[step], shards.at[step + 1], sent, arrived.at[step])
         copy.start()
         multiply(step)
@@ -28,7 +35,7 @@ def collective_matmul_kernel(x_ref, weights, out_ref, shards, sent, arrived):
     multiply(steps - 1)
 
 
-def collective_matmul(x, weights):
+def collective_matmul(x: jax.Array, weights: jax.Array) -> jax.Array:
     size = jax.lax.axis_size(ring.AXIS)
     return pl.pallas_call(
         collective_matmul_kernel,

@@ -9,14 +9,14 @@ from jax.experimental import pallas as pl
 from jax.experimental.pallas import tpu as pltpu
 
 
-def permute_kernel(x_hbm, out_hbm, sent, arrived):
+def permute_kernel(x_hbm: jax.Ref, out_hbm: jax.Ref, sent: jax.Ref, arrived: jax.Ref) -> None:
     ring.wait_for_right_neighbour()
     copy = ring.copy_to_right(x_hbm, out_hbm, sent, arrived)
     copy.start()
     copy.wait()
 
 
-def permute(x):
+def permute(x: jax.Array) -> jax.Array:
     return pl.pallas_call(
         permute_kernel,
         out_shape=jax.ShapeDtypeStruct(x.shape, x.dtype),

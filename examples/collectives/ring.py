@@ -1,5 +1,8 @@
 """What the examples in this folder share: all devices as one ring, and a check against XLA."""
 
+from collections.abc import Callable
+from typing import Any
+
 import jax
 import numpy as np
 from jax.experimental import pallas as pl
@@ -10,25 +13,27 @@ AXIS = "ring"
 PARAMS = pltpu.CompilerParams(collective_id=0)
 
 
-def position(offset=0):
+def position(offset: int = 0) -> jax.Array:
     """The place on the ring that is `offset` steps to the right of this device."""
     size = jax.lax.axis_size(AXIS)
     return (jax.lax.axis_index(AXIS) + offset) % size
 
 
-def wait_for_right_neighbour():
+def wait_for_right_neighbour() -> None:
     """Its scratch memory and semaphores exist only once it has entered the kernel."""
     barrier = pltpu.get_barrier_semaphore()
     pl.semaphore_signal(barrier, device_id={AXIS: position(-1)})
     pl.semaphore_wait(barrier)
 
 
-def copy_to_right(source, target, sent, arrived):
+def copy_to_right(source: jax.Ref, target: jax.Ref, sent: jax.Ref, arrived: jax.Ref) -> Any:
     """Waiting for it also waits for the same copy from the left neighbour."""
     return pltpu.make_async_remote_copy(source, target, sent, arrived, {AXIS: position(1)})
 
 
-def check(function, reference, *shard_shapes):
+def check(
+    function: Callable[..., Any], reference: Callable[..., Any], *shard_shapes: tuple[int, ...]
+) -> None:
     """Runs both on every device, each with its own random shards."""
     size = jax.device_count()
     mesh = jax.make_mesh((size,), (AXIS,))
