@@ -18,6 +18,7 @@ import sys
 import tomllib
 from pathlib import Path
 
+import jax
 import pytest
 from replays import replay
 
@@ -89,7 +90,7 @@ def test_the_commands_and_the_code_do_what_the_page_says(page, tmp_path, monkeyp
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(ROOT / "examples")
     blocks = BLOCK.findall(page.read_text())
-    names, saved = {}, None
+    names, saved = {"jax": jax}, None  # An excerpt of an example has no imports.
     for (language, text), following in zip(blocks, [*blocks[1:], ("", "")], strict=False):
         if name := re.match(r"# (\w+\.(py|toml))\n", text):
             saved = tmp_path / name[1]
