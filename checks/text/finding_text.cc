@@ -1,6 +1,7 @@
 #include "checks/text/finding_text.h"
 
 #include <algorithm>
+#include <filesystem>
 #include <map>
 
 #include "absl/strings/str_cat.h"
@@ -24,9 +25,16 @@ std::string ShownSource(const std::string& source) {
   return Printable(absl::StrReplaceAll(source, {{"\t", "    "}}));
 }
 
+// The path from the working directory, if the file lies under it.
+std::string ShortPath(const std::string& file) {
+  std::error_code error;
+  const std::string folder = std::filesystem::current_path(error).string() + "/";
+  return !error && file.starts_with(folder) ? file.substr(folder.size()) : file;
+}
+
 std::string Location(const Site& site) {
   std::string location = Printable(ShortPath(site.file));
-  if (site.line > 0) absl::StrAppend(&location, ":", site.line, ":", site.column + 1);
+  if (site.line > 0) absl::StrAppend(&location, ":", site.line, ":", int64_t{site.column} + 1);
   return location;
 }
 
@@ -97,7 +105,7 @@ class Writer {
       if (label.site->file == file) by_line[label.site->line].push_back(&label);
     }
     AddRow("", "");
-    int previous = by_line.begin()->first;
+    int64_t previous = by_line.begin()->first;
     for (const auto& [line, labels] : by_line) {
       if (line == previous + 2) AddSource(file, line - 1);
       if (line > previous + 2) AddLine(Paint(kBlue, "..."));

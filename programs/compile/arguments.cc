@@ -75,10 +75,11 @@ class RefPlanner {
     const int64_t scratch = function.IntegerOr("scratch_operands", 0);
     function.Require(scratch >= 0 && scratch <= std::ssize(refs_), "an argument for each scratch");
     externals_ = static_cast<int>(std::ssize(refs_) - scratch);
-    inputs_ = externals_ - context.spec.result_count;
+    const int64_t inputs = int64_t{externals_} - context.spec.result_count;
     const int64_t prefetches = function.IntegerOr("scalar_prefetch", 0);
-    function.Require(context.spec.result_count >= 0 && prefetches >= 0 && prefetches <= inputs_,
+    function.Require(context.spec.result_count >= 0 && prefetches >= 0 && prefetches <= inputs,
                      "an argument for each operand and result");
+    inputs_ = static_cast<int>(inputs);
     prefetches_ = static_cast<int>(prefetches);
   }
 

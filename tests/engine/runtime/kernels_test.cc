@@ -116,6 +116,25 @@ TEST(Limits, ARefOfTooManyDimensionsOrElementsIsRefusedWithTheLimit) {
               AllOf(StartsWith("not-simulated"), HasSubstr("more than 2^40 elements")));
 }
 
+TEST(Limits, IrPastTheLimitIsRefusedBeforeItIsRead) {
+  Capture capture = LaunchOf(KernelWith("")).value();
+  std::get<KernelSpec>(capture.steps.front()).ir.resize(limits::kIrBytes + 1, '?');
+  EXPECT_THAT(FindingsOf(capture),
+              AllOf(StartsWith("not-simulated"), HasSubstr("larger than 512 MiB")));
+}
+
+TEST(HostileInput, TheLargestLineAndColumnAreShown) {
+  const std::string store = R"("memref.store"(%zero, %out, %one) : () -> ())";
+  EXPECT_THAT(FindingsOf(KernelWith(store + R"( loc("k.py":2147483647:2147483647))")),
+              StartsWith("out-of-bounds"));
+}
+
+TEST(HostileInput, ANegativeCountOfResultsIsInvalid) {
+  Capture capture = LaunchOf(KernelWith("")).value();
+  std::get<KernelSpec>(capture.steps.front()).result_count = INT32_MIN;
+  EXPECT_THAT(FindingsOf(capture), StartsWith("invalid-kernel"));
+}
+
 TEST(Limits, AnArrayThatTheHostCannotHoldIsRefused) {
   Capture capture = LaunchOf(KernelWith("")).value();
   std::get<Capture::Launch>(capture.steps.back()).results[0].shape = {limits::kArrayElements};
