@@ -20,7 +20,7 @@ constexpr size_t kReserveBytes = size_t{12} << 20;
 std::atomic<void*> reserve = nullptr;
 
 // The number after the word `key`, or with no key the one at the start of the file.
-std::optional<size_t> NumberIn(const char* path, std::string_view key = "") {
+std::optional<size_t> NumberIn(const std::string& path, std::string_view key = "") {
   std::ifstream file(path);
   for (std::string word; word != key && file >> word;) {
   }
@@ -30,16 +30,22 @@ std::optional<size_t> NumberIn(const char* path, std::string_view key = "") {
 
 }  // namespace
 
-size_t AvailableHostMemory() {
+size_t AvailableHostMemory(const std::string& root) {
   size_t available = std::numeric_limits<size_t>::max();
-  if (const auto kib = NumberIn("/proc/meminfo", "MemAvailable:")) {
-    available = (*kib + NumberIn("/proc/meminfo", "SwapFree:").value_or(0)) << 10;
+  const std::string meminfo = root + "/proc/meminfo";
+  if (const auto kib = NumberIn(meminfo, "MemAvailable:")) {
+    available = (*kib + NumberIn(meminfo, "SwapFree:").value_or(0)) << 10;
   }
-  if (const auto limit = NumberIn("/sys/fs/cgroup/memory.max")) {
-    // The rest of a container's memory is cached files, which give way.
-    const size_t used = NumberIn("/sys/fs/cgroup/memory.stat", "anon").value_or(0);
+  // The rest of a container's memory is cached files, which give way.
+  const auto heed = [&](const std::string& group, const char* limit_file, const char* used_key) {
+    const std::optional<size_t> limit = NumberIn(group + limit_file);
+    if (!limit.has_value()) return;
+    const size_t used = NumberIn(group + "memory.stat", used_key).value_or(0);
     available = std::min(available, *limit - std::min(*limit, used));
-  }
+  };
+  // Versions 2 and 1 of control groups.
+  heed(root + "/sys/fs/cgroup/", "memory.max", "anon");
+  heed(root + "/sys/fs/cgroup/memory/", "memory.limit_in_bytes", "total_rss");
   return available;
 }
 
