@@ -34,7 +34,7 @@ def _seconds(row: Row, chip: ChipFile, chip_path: str, vmem_limit: int) -> float
     if isinstance(recorded, str):
         return recorded
     try:
-        launches = recording.replay(recorded, chip_path, recording.topology_of(row), vmem_limit)
+        launches = recording.replay(recorded, chip_path, vmem_limit)
     except recording.HaltedError as error:
         return str(error)
     weights = recorded.accounts["weights"] or [1] * len(launches)

@@ -1,26 +1,22 @@
-"""Keeps a program's lowered kernels and launches on disk, and times them again without JAX."""
+"""Keeps a capture of each row's program on disk, and times it again without JAX."""
 
 import dataclasses
 import hashlib
 import json
 import os
-import pickle
-import zlib
 from pathlib import Path
 from typing import Any
 
 from benchmarks.timing.rows import Row
 from pallas_sim import _engine
 
-_VERSION = 1
+_VERSION = 2
 CACHE = Path(os.environ.get("PALLAS_SIM_TIMING_CACHE", Path(__file__).parents[2] / "build/timing"))
 
 
 @dataclasses.dataclass(frozen=True)
 class Recording:
-    # By call: the fields of its KernelSpec.
-    calls: dict[int, dict[str, Any]]
-    launches: list[Any]
+    capture: Path
     # The fields of `Accounts`.
     accounts: dict[str, Any]
 
@@ -31,46 +27,33 @@ def topology_of(row: Row) -> str:
 
 def path_of(row: Row) -> Path:
     key = json.dumps([_VERSION, row.chip, row.kernel, row.commit, row.config], sort_keys=True)
-    return CACHE / "recordings" / hashlib.sha256(key.encode()).hexdigest()[:24]
+    return CACHE / "recordings" / f"{hashlib.sha256(key.encode()).hexdigest()[:24]}.json"
 
 
-def save(row: Row, outcome: Recording | str) -> None:
-    """`outcome` may be the reason why there is no recording."""
+def capture_beside(path: Path) -> Path:
+    return path.with_suffix(".capture")
+
+
+def save(row: Row, outcome: dict[str, Any] | str) -> None:
+    """`outcome` is the row's accounts, or the reason why its capture is of no use."""
     path = path_of(row)
-    path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_suffix(f".{os.getpid()}")
-    partial.write_bytes(zlib.compress(pickle.dumps(outcome), 1))
+    partial.write_text(json.dumps(outcome))
     partial.replace(path)
 
 
 def load(path: Path) -> Recording | str:
-    outcome: Recording | str = pickle.loads(zlib.decompress(path.read_bytes()))
-    return outcome
+    outcome = json.loads(path.read_text())
+    return outcome if isinstance(outcome, str) else Recording(capture_beside(path), outcome)
 
 
 class HaltedError(Exception):
     """A launch ended with an error finding."""
 
 
-def replay(
-    recording: Recording, chip: str, topology: str = "", vmem_limit: int = 0
-) -> list[dict[str, Any]]:
+def replay(recording: Recording, chip: str, vmem_limit: int = 0) -> list[dict[str, Any]]:
     """The report's entry for each launch. `chip` is a name, or the path of a chip file."""
-    options = _engine.SessionOptions()
-    options.chip, options.topology, options.checks = chip, topology, False
-    options.engine.timing_only, options.engine.track_undefined = True, False
-    options.engine.threads = 1
-    session = _engine.open_session(options)
-    numbers = {}
-    for call, fields in recording.calls.items():
-        spec = _engine.KernelSpec()
-        for name, value in fields.items():
-            setattr(spec, name, value)
-        spec.vmem_limit_bytes = vmem_limit or spec.vmem_limit_bytes
-        numbers[call] = session.register(spec)
-    renumbered: list[Any] = [(numbers[call], *rest) for call, *rest in recording.launches]
-    session.replay(renumbered)
-    session.finish()
+    session = _engine.replay_capture(str(recording.capture), chip, vmem_limit or None)
     for finding in json.loads(session.findings_json()):
         if finding["severity"] == "error":
             raise HaltedError(f"{finding['kind']}: {finding['message']}")

@@ -7,7 +7,6 @@
 #include <utility>
 
 #include "absl/status/status.h"
-#include "extension/launch_log.h"
 #include "runtime/session.h"
 
 namespace pallas_sim {
@@ -24,7 +23,6 @@ class Bridge {
 
   int64_t id() const { return id_; }
   Session& session() { return *session_; }
-  LaunchLog& launch_log() { return launch_log_; }
 
   // Takes the outcome of a launch in a program of several devices, and returns what to tell XLA.
   // If XLA stopped one device, the others would wait for it in their next collective until XLA
@@ -37,7 +35,6 @@ class Bridge {
 
  private:
   const int64_t id_;
-  LaunchLog launch_log_;
   std::mutex mutex_;
   bool finished_ = false;
   absl::Status held_;

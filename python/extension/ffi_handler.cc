@@ -158,7 +158,6 @@ ffi::Future Launch(int32_t device, ffi::RemainingArgs arguments, ffi::RemainingR
     return future;
   }
   TakeTurn(bridge->session(), arguments, returns);
-  bridge->launch_log().Add(call, device, operands, results);
   const auto completion =
       std::make_shared<Completion>(hold_errors ? bridge.get() : nullptr, results, promise);
   bridge->session().Launch(

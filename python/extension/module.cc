@@ -19,6 +19,7 @@
 #include "extension/ffi_handler.h"
 #include "extension/sigint.h"
 #include "programs/op_builder.h"
+#include "runtime/capture/capture.h"
 
 namespace pallas_sim {
 namespace {
@@ -195,10 +196,27 @@ void RestartFindings(Bridge& bridge, const FindingPolicy& policy) {
   bridge.session().SetPolicy(policy);
 }
 
+// Runs a capture on another chip, and with another VMEM limit for all its kernels.
+std::shared_ptr<Bridge> ReplayCapture(const std::string& path, std::string chip,
+                                      std::optional<int64_t> vmem_limit_bytes) {
+  Capture capture = Unwrap(Capture::Read(path));
+  capture.options.chip = std::move(chip);
+  capture.options.chip_text.clear();
+  for (auto& step : capture.steps) {
+    auto* const spec = std::get_if<KernelSpec>(&step);
+    if (spec != nullptr && vmem_limit_bytes.has_value()) spec->vmem_limit_bytes = vmem_limit_bytes;
+  }
+  std::shared_ptr<Bridge> bridge = Bridge::Open(Unwrap(Session::Create(capture.options)));
+  Check(capture.Replay(bridge->session()));
+  return bridge;
+}
+
 void BindSession(nb::module_& module) {
   module.def("open_session", [](SessionOptions options) {
     return Bridge::Open(Unwrap(Session::Create(std::move(options))));
   });
+  module.def("replay_capture", &ReplayCapture, nb::arg(), nb::arg(), nb::arg().none(),
+             WithoutGil());
   nb::class_<Bridge>(module, "Session")
       .def_prop_ro("id", &Bridge::id)
       .def("chip", [](Bridge& self) { return self.session().chip(); })
@@ -218,14 +236,6 @@ void BindSession(nb::module_& module) {
       .def(
           "needed_operands",
           [](Bridge& self, int64_t call) { return self.session().NeededOperands(call); },
-          WithoutGil())
-      .def("log_launches", [](Bridge& self) { self.launch_log().Start(); })
-      .def("take_launches", [](Bridge& self) { return self.launch_log().Take(); })
-      .def(
-          "replay",
-          [](Bridge& self, std::vector<LaunchLog::Entry> entries) {
-            LaunchLog::Replay(self.session(), std::move(entries));
-          },
           WithoutGil())
       .def("take_held_error", &Bridge::TakeHeldError, WithoutGil())
       .def("progress", &Progress)
