@@ -61,6 +61,16 @@ class Merger {
   absl::flat_hash_set<const ir::Op*, OpHash, SameComputation> visible_;
 };
 
+// On a TPU, `jax.random.normal` gives the same bits in a kernel as beside it. XLA's CPU back end
+// rounds each step of the polynomial in `erf_inv` once, so the kernel's steps do too.
+void FuseStepOfErfInv(ir::Op& op) {
+  if (op.primitive != "erf_inv" || op.operands.size() != 2) return;
+  const ir::Op* product = op.operands[1]->definition;
+  if (product == nullptr || product->name != "arith.mulf" || product->operands.size() != 2) return;
+  op.name = "math.fma";
+  op.operands = {product->operands[0], product->operands[1], op.operands[0]};
+}
+
 void DropDeadOps(ir::Block& block) {
   for (auto op = block.ops.rbegin(); op != block.ops.rend(); ++op) {
     const Effect effect = EffectOf(**op);
@@ -79,6 +89,7 @@ void DropDeadOps(ir::Block& block) {
 }  // namespace
 
 void Simplify(ir::Module& module) {
+  std::ranges::for_each(module.ops, FuseStepOfErfInv);
   Merger merger(module.values.size());
   for (ir::Op* function : module.functions) {
     for (ir::Block& body : function->regions) {

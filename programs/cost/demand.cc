@@ -321,6 +321,7 @@ absl::flat_hash_map<std::string_view, Rule, std::hash<std::string_view>> MakeRul
         "tpu.uitofp", "tpu.fptosi", "tpu.fptoui"}},
       {DivideIntegers, {"arith.divsi", "arith.divui", "arith.remsi", "arith.remui"}},
       {DivideFloats, {"arith.divf"}},
+      {Elementwise<2>, {"math.fma"}},
       {Elementwise<0, 1>, {"math.exp2", "math.log2", "math.tanh", "math.rsqrt", "tpu.reciprocal"}},
       {Elementwise<1, 1>, {"math.exp", "math.log", "math.sqrt"}},
       {Elementwise<2, 2>, {"tpu.logistic", "math.powf"}},

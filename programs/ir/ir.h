@@ -134,6 +134,8 @@ struct Op {
   // Properties and attributes alike.
   Attribute attributes;
   std::vector<Block> regions;
+  // For an addition: the primitive of JAX that it is part of, such as "erf_inv". It may be empty.
+  std::string primitive;
   // Never null: an op without a location has that of the launch.
   const Site* site = nullptr;
 };

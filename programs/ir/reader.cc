@@ -152,6 +152,10 @@ class Reader {
       for (const Block& region : op->regions) {
         for (Op* inner : region.ops) inner->site = op->site;
       }
+      if (op->name == "arith.addf") {
+        const std::string name = locations_.NameOf(location);
+        op->primitive = name.substr(0, name.find(':'));
+      }
       if (op->name == "memref.alloca" || op->name == "tpu.sem_alloc") {
         for (Value* result : op->results) result->name = locations_.NameOf(location, "ref:");
       }

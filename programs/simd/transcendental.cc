@@ -54,7 +54,7 @@ HWY_INLINE Vector TimesPowerOfTwo(Vector x, hn::Vec<Integers> exponent) {
   return hn::Mul(hn::Mul(x, PowerOfTwo(half)), PowerOfTwo(hn::Sub(exponent, half)));
 }
 
-// Tests hold a kernel's exp, log and tanh to the bits of XLA's. So these three use the same
+// Tests hold a kernel's exp, log, log1p and tanh to the bits of XLA's. So these use the same
 // approximations, which are those of Cephes and Eigen, and round in the same places.
 constexpr float kLn2High = 0.693359375F;
 constexpr float kLn2Low = -2.12194440e-4F;
@@ -125,11 +125,22 @@ HWY_INLINE Vector Log2(Vector x) {
       x, hn::MulAdd(hn::Log(Floats(), mantissa), All(std::numbers::log2e_v<float>), exponent));
 }
 
-// The quotient corrects for the rounding of 1 + x.
 HWY_INLINE Vector Log1p(Vector x) {
-  const Vector sum = hn::Add(x, All(1));
-  const Vector corrected = hn::Mul(hn::Log(Floats(), sum), hn::Div(x, hn::Sub(sum, All(1))));
-  return WithLogLimits(sum, hn::IfThenElse(hn::Eq(sum, All(1)), x, corrected));
+  constexpr std::array kAbove = {4.5270000862e-5F, 4.9854102823e-1F, 6.5787325942F,
+                                 2.9911919329e1F,  6.0949667981e1F,  5.7112963591e1F,
+                                 2.0039553499e1F};
+  constexpr std::array kBelow = {1.0F,
+                                 1.5062909083e1F,
+                                 8.3047565968e1F,
+                                 2.2176239824e2F,
+                                 3.0909872225e2F,
+                                 2.1642788614e2F,
+                                 6.0118660498e1F};
+  const Vector square = hn::Mul(x, x);
+  const Vector quotient = hn::Div(Polynomial(x, kAbove), Polynomial(x, kBelow));
+  const Vector tail = hn::NegMulAdd(square, All(0.5F), hn::Mul(hn::Mul(x, square), quotient));
+  const auto is_small = hn::Lt(hn::Abs(x), All(static_cast<float>(std::numbers::sqrt2 - 1)));
+  return hn::IfThenElse(is_small, hn::Add(x, tail), Log(hn::Add(x, All(1))));
 }
 
 HWY_INLINE Vector Tanh(Vector x) {
@@ -161,28 +172,6 @@ HWY_INLINE Vector Erf(Vector x) {
   return KeepNaN(x, hn::CopySign(hn::IfThenElse(hn::Lt(size, All(1)), near, far), x));
 }
 
-// Takes the C library's answer where Highway's reduction of the angle loses accuracy.
-HWY_NOINLINE Vector WithLargeAngles(Vector x, Vector y, float (*exact)(float)) {
-  const auto small = hn::Lt(hn::Abs(x), All(100));
-  if (hn::AllTrue(Floats(), small)) return y;
-  std::array<float, kLanes> lanes = {};
-  hn::StoreU(x, Floats(), lanes.data());
-  for (float& lane : lanes) lane = exact(lane);
-  return hn::IfThenElse(small, y, hn::LoadU(Floats(), lanes.data()));
-}
-
-// Highway's loses the sign of zero.
-HWY_INLINE Vector SmallSin(Vector x) {
-  return hn::IfThenElse(hn::Eq(x, All(0)), x, hn::Sin(Floats(), x));
-}
-
-HWY_INLINE Vector Sin(Vector x) { return WithLargeAngles(x, SmallSin(x), sinf); }
-HWY_INLINE Vector Cos(Vector x) { return WithLargeAngles(x, hn::Cos(Floats(), x), cosf); }
-
-HWY_INLINE Vector Tan(Vector x) {
-  return WithLargeAngles(x, hn::Div(SmallSin(x), hn::Cos(Floats(), x)), tanf);
-}
-
 template <Vector (*kFunction)(Vector)>
 HWY_NOINLINE void Apply(const std::byte* input, std::byte* output, int64_t count) {
   const auto* from = reinterpret_cast<const float*>(input);
@@ -202,9 +191,9 @@ HWY_NOINLINE void Apply(const std::byte* input, std::byte* output, int64_t count
 
 Kernel::UnaryLoop LoopOf(Transcendental function) {
   // In the order of the enumeration.
-  constexpr std::array kLoops = {Apply<Exp>,  Apply<Exp2>,  Apply<Expm1>, Apply<Log>,
-                                 Apply<Log2>, Apply<Log1p>, Apply<Tanh>,  Apply<Logistic>,
-                                 Apply<Erf>,  Apply<Sin>,   Apply<Cos>,   Apply<Tan>};
+  constexpr std::array kLoops = {Apply<Exp>,  Apply<Exp2>,     Apply<Expm1>,
+                                 Apply<Log>,  Apply<Log2>,     Apply<Log1p>,
+                                 Apply<Tanh>, Apply<Logistic>, Apply<Erf>};
   return kLoops.at(static_cast<size_t>(function));
 }
 

@@ -16,9 +16,6 @@ enum class Transcendental : uint8_t {
   kTanh,
   kLogistic,
   kErf,
-  kSin,
-  kCos,
-  kTan,
 };
 
 // On f32 lanes, for every input, within a few units in the last place.

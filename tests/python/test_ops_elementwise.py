@@ -103,6 +103,19 @@ def test_scalars_give_the_same_bits_as_vectors(function, values):
     assert_same(on_scalars(function, *all_pairs(values)), in_kernel(function, *all_pairs(values)))
 
 
+@pytest.mark.parametrize(
+    "function", [lax.exp, lax.tanh, lax.rsqrt, lax.tan], ids=lambda f: f.__name__
+)
+def test_these_functions_give_the_same_bits_in_a_kernel_as_beside_it(function):
+    assert_as_in_jax(function, np.random.default_rng(0).uniform(0, 9, (64, 128)).astype("float32"))
+
+
+@pytest.mark.skipif(jax.__version_info__ >= (0, 12), reason="its XLA has other approximations")
+@pytest.mark.parametrize("function", [lax.log, lax.log1p, lax.sin, lax.cos, lax.erf_inv])
+def test_so_do_these_under_jax_0_11(function):
+    assert_as_in_jax(function, np.random.default_rng(0).uniform(0, 1, (64, 128)).astype("float32"))
+
+
 def test_subnormals_are_flushed_to_zero():
     tiny = np.full((8, 128), np.finfo(np.float32).tiny)
     assert not in_kernel(lambda x: x * 0.5, tiny).any()

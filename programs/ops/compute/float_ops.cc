@@ -23,6 +23,11 @@ void Vectorised(const ir::Op& op, OpBuilder& builder) {
               .cost = 4});
 }
 
+template <float (*kFunction)(float)>
+void FromCLibrary(const ir::Op& op, OpBuilder& builder) {
+  EmitElementwise(op, builder, [](float x) { return kFunction(x); }, {.cost = 40});
+}
+
 template <float (*kFunction)(float, float)>
 void FromCLibrary(const ir::Op& op, OpBuilder& builder) {
   EmitElementwise(op, builder, [](float x, float y) { return kFunction(x, y); }, {.cost = 40});
@@ -48,6 +53,7 @@ constexpr auto kOps = std::to_array<OpDefinition>({
     {"arith.maximumf", kPure, Extremum<simd::Maximum>},
     {"arith.minnumf", kPure, Extremum<simd::MinimumNumber>},
     {"arith.maxnumf", kPure, Extremum<simd::MaximumNumber>},
+    {"math.fma", kPure, Lanewise<[](float x, float y, float z) { return std::fma(x, y, z); }>},
     {"math.absf", kPure, Lanewise<[](float x) { return std::fabs(x); }>},
     {"math.copysign", kPure, Lanewise<[](float x, float y) { return std::copysign(x, y); }>},
     {"math.ceil", kPure, Lanewise<[](float x) { return std::ceil(x); }>},
@@ -66,9 +72,10 @@ constexpr auto kOps = std::to_array<OpDefinition>({
     {"math.log1p", kPure, Vectorised<kLog1p>},
     {"math.tanh", kPure, Vectorised<kTanh>},
     {"math.erf", kPure, Vectorised<kErf>},
-    {"math.sin", kPure, Vectorised<kSin>},
-    {"math.cos", kPure, Vectorised<kCos>},
-    {"math.tan", kPure, Vectorised<kTan>},
+    // XLA takes these from there too, and tests want its bits.
+    {"math.sin", kPure, FromCLibrary<sinf>},
+    {"math.cos", kPure, FromCLibrary<cosf>},
+    {"math.tan", kPure, FromCLibrary<tanf>},
     {"tpu.logistic", kPure, Vectorised<kLogistic>},
     // The chip's approximation is not public, so `approx` gives the exact quotient too.
     {"tpu.reciprocal", kPure, Lanewise<[](float x) { return 1 / x; }>},

@@ -4,6 +4,7 @@ Such a program has ended when its call returns. So launches keep their order fro
 next, and a finding is raised where the program was called, whether or not its result is ever read.
 """
 
+import collections
 import contextlib
 import functools
 import os
@@ -19,12 +20,23 @@ from jax._src.interpreters import pxla
 from jax._src.lib.mlir import ir
 
 from pallas_sim import _engine
-from pallas_sim._jax import abridge, cost_analysis, host_dots, kernel_call, refusals, rewrite, tidy
+from pallas_sim._jax import (
+    abridge,
+    cost_analysis,
+    host_dots,
+    kernel_call,
+    refusals,
+    rewrite,
+    tidy,
+    walk,
+)
 from pallas_sim._jax.devices import is_simulated
 from pallas_sim._jax.patches import Patches
 from pallas_sim._jax.target import Target, current, targets
 
 _TPU_OPTION = re.compile(r"(xla_(tpu|jf|sc|mosaic|msa|latency_hiding|max_concurrent)|megascale)_")
+_CUSTOM_CALL = "stablehlo.custom_call"
+_DOT = "stablehlo.dot_general"
 _VMEM_LIMIT = "xla_tpu_scoped_vmem_limit_kib"
 
 # A session holds one error at a time; see Bridge::Hold.
@@ -56,34 +68,34 @@ def _compile(
     *rest: Any,
 ) -> Any:
     overrides = dict(options.env_option_overrides)
-    options.env_option_overrides = [
-        (name, value) for name, value in overrides.items() if not _TPU_OPTION.match(name)
-    ]
-    has_kernels = bool(_find(module, kernel_call.is_kernel))
-    has_dots = is_simulated(backend) and bool(_find(module, host_dots.needs_rounding))
-    # XLA could not shard the runs as it would the matmul.
-    has_sums = (
-        is_simulated(backend) and devices.size == 1 and bool(_find(module, host_dots.needs_runs))
-    )
-    if has_kernels or has_dots or has_sums:
+    host_options = {name: value for name, value in overrides.items() if not _TPU_OPTION.match(name)}
+    ops = _ops_by_name(module)
+    if is_simulated(backend) and ops["stablehlo.rsqrt"]:
+        # Otherwise XLA refines the host's own estimate, and tests want the bits of a kernel's.
+        host_options.setdefault("xla_cpu_enable_platform_dependent_math", False)
+    options.env_option_overrides = list(host_options.items())
+    has_kernels = any(map(kernel_call.is_kernel, ops[_CUSTOM_CALL]))
+    # XLA could not shard a matmul's runs as it would the matmul.
+    in_runs = devices.size == 1
+    has_dots = is_simulated(backend) and any(host_dots.differs(op, in_runs) for op in ops[_DOT])
+    if has_kernels or has_dots:
         # The program may still look at what it lowered, or compile it again in another run.
         module = _clone(module)
-    for dot in _find(module, host_dots.needs_rounding) if has_dots else ():
-        host_dots.round_operands(dot)
-    for dot in _find(module, host_dots.needs_runs) if has_sums else ():
-        host_dots.sum_in_runs(dot)
+        ops = _ops_by_name(module)
+    for dot in ops[_DOT] if has_dots else ():
+        host_dots.make_like_mxu(dot, in_runs)
     if not has_kernels:
         return original(backend, module, devices, options, callbacks, executable_devices, *rest)
 
-    if _find(module, tidy.is_pinning):
-        tidy.unpin(_find(module, lambda op: op.name != "builtin.module"))
+    kernels = list(filter(kernel_call.is_kernel, ops[_CUSTOM_CALL]))
+    if any(map(tidy.is_pinning, ops[_CUSTOM_CALL])):
+        tidy.unpin(module)
     # An abridged program uses no kernel's results.
-    while not abridge.is_abridged(module) and (unused := _find(module, tidy.is_unused_kernel)):
-        for kernel in unused:
-            kernel.erase()
+    if not abridge.is_abridged(module):
+        kernels = tidy.drop_unused(kernels)
     target = current()
     _unregister_dead_programs(target)
-    costs = cost_analysis.corrections(_find(module, kernel_call.is_kernel))
+    costs = cost_analysis.corrections(kernels)
     calls = _register_kernels(target, module, [d.id for d in devices.flat], _vmem_limit(overrides))
     # Not through the persistent cache: the numbers of the calls mean nothing to another run.
     executable = compiler.backend_compile_and_load(
@@ -106,16 +118,11 @@ def _compile_ahead_of_time(original: Callable[..., Any], *args: Any, **kwargs: A
     return compiled
 
 
-def _find(module: Any, is_wanted: Callable[[Any], bool]) -> list[Any]:
-    found = []
-
-    def visit(op: Any) -> Any:
-        if is_wanted(op):
-            found.append(op)
-        return ir.WalkResult.ADVANCE
-
-    module.operation.walk(visit)
-    return found
+def _ops_by_name(module: Any) -> collections.defaultdict[str, list[Any]]:
+    ops = collections.defaultdict(list)
+    for op in walk.all_ops(module):
+        ops[op.name].append(op)
+    return ops
 
 
 def _clone(module: Any) -> Any:

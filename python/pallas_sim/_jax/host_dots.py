@@ -23,11 +23,18 @@ _RUN = 128
 _MOST_PARTIAL_SUMS = 1 << 24
 
 
-def needs_rounding(op: Any) -> bool:
-    return op.name == "stablehlo.dot_general" and any(_is_rounded(v, op) for v in op.operands)
+def differs(op: Any, in_runs: bool) -> bool:
+    """Whether `make_like_mxu` would change this `dot_general`."""
+    return any(_is_rounded(v, op) for v in op.operands) or (in_runs and _needs_runs(op))
 
 
-def round_operands(op: Any) -> None:
+def make_like_mxu(op: Any, in_runs: bool) -> None:
+    _round_operands(op)
+    if in_runs and _needs_runs(op):
+        _sum_in_runs(op)
+
+
+def _round_operands(op: Any) -> None:
     with op.context, op.location, ir.InsertionPoint(op):
         for index, operand in enumerate(op.operands):
             if _is_rounded(operand, op):
@@ -53,8 +60,8 @@ def _is_computed_bf16(value: Any) -> bool:
     return bool(function.name != "func.func" or function.attributes["sym_name"].value != "main")
 
 
-def needs_runs(op: Any) -> bool:
-    if op.name != "stablehlo.dot_general" or "algorithm" in op.attributes:
+def _needs_runs(op: Any) -> bool:
+    if "algorithm" in op.attributes:
         return False
     types = [value.type for value in (*op.operands, op.result)]
     if not all(isinstance(t.element_type, ir.F32Type) and t.has_static_shape for t in types):
@@ -64,7 +71,7 @@ def needs_runs(op: Any) -> bool:
     return runs > 1 and runs * math.prod(types[2].shape) <= _MOST_PARTIAL_SUMS
 
 
-def sum_in_runs(op: Any) -> None:
+def _sum_in_runs(op: Any) -> None:
     """Makes the runs a first batch dimension, and adds along it."""
     numbers = _dimensions(op)
     [left], [right] = numbers.lhs_contracting_dimensions, numbers.rhs_contracting_dimensions

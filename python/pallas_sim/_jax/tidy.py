@@ -7,15 +7,25 @@ from jax._src.interpreters import mlir
 from jax._src.lib.mlir import ir
 from jax._src.lib.mlir.dialects import hlo
 
-from pallas_sim._jax import kernel_call
+from pallas_sim._jax import walk
 
 _PINS = ("Pin", "Unpin")
 _NEW_BUFFER = "CreateBuffer"
 
 
-def is_unused_kernel(op: Any) -> bool:
-    """Whether it is dropped. Once it is in turn with the other kernels, XLA cannot see that."""
-    if not kernel_call.is_kernel(op) or any(True for result in op.results for _ in result.uses):
+def drop_unused(kernels: list[Any]) -> list[Any]:
+    """Returns the rest. XLA cannot see that a kernel is unused once it takes its turn."""
+    kept = []
+    for kernel in reversed(kernels):
+        if _is_unused(kernel):
+            kernel.erase()
+        else:
+            kept.append(kernel)
+    return kept[::-1]
+
+
+def _is_unused(op: Any) -> bool:
+    if any(True for result in op.results for _ in result.uses):
         return False
     attributes = op.attributes
     if "has_side_effect" not in attributes or not attributes["has_side_effect"].value:
@@ -31,9 +41,9 @@ def is_pinning(op: Any) -> bool:
     )
 
 
-def unpin(ops: list[Any]) -> None:
-    """Makes arrays of the pinned buffers among all `ops` of a module."""
-    for op in ops:
+def unpin(module: Any) -> None:
+    """Makes arrays of the pinned buffers."""
+    for op in walk.all_ops(module)[:-1]:
         with op.context, op.location, ir.InsertionPoint(op):
             arguments = [a for region in op.regions for block in region for a in block.arguments]
             for value in (*op.results, *arguments):

@@ -225,9 +225,6 @@ TEST(Transcendentals, AreWithinFourUlpsEverywhereAndTanhWithinEight) {
     ExpectWithinUlps(
         kLogistic, [](double x) { return 1 / (1 + exp(-x)); }, 4);
     ExpectWithinUlps(kErf, erf, 4);
-    ExpectWithinUlps(kSin, sin, 4);
-    ExpectWithinUlps(kCos, cos, 4);
-    ExpectWithinUlps(kTan, tan, 4);
   });
 }
 

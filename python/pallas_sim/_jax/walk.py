@@ -1,0 +1,17 @@
+"""Lists the ops of an MLIR module, or of one op."""
+
+from typing import Any
+
+from jax._src.lib.mlir import ir
+
+
+def all_ops(root: Any) -> list[Any]:
+    """Inner ones first, and `root` last."""
+    ops = []
+
+    def visit(op: Any) -> Any:
+        ops.append(op)
+        return ir.WalkResult.ADVANCE
+
+    root.operation.walk(visit)
+    return ops
