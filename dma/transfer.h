@@ -64,7 +64,7 @@ struct Transfer {
   // `on_written` is. `on_read` may be null, and both may be the same.
   Semaphore* on_read = nullptr;
   Semaphore* on_written = nullptr;
-  // `bytes`, or 1 for a regular semaphore.
+  // `bytes`, or at most 1 for a regular semaphore.
   int64_t read_amount = 0;
   int64_t written_amount = 0;
 

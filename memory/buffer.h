@@ -13,6 +13,7 @@
 
 namespace pallas_sim {
 
+class Backlog;
 class Definedness;
 
 enum class MemorySpace : uint8_t { kHbm, kVmem, kVmemShared, kSmem, kCmem, kHost, kSemaphore };
@@ -67,6 +68,8 @@ class Buffer {
 
   // Null where a run skips the values.
   std::byte* data = nullptr;
+  // Its jobs may still be using those bytes. It may be null.
+  Backlog* backlog = nullptr;
   // Null while every bit is defined, and when nobody asks.
   std::unique_ptr<Definedness> undefined;
 

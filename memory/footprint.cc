@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "memory/bits.h"
 #include "memory/definedness.h"
@@ -39,6 +40,17 @@ int64_t Footprint::bits() const {
   return total;
 }
 
+HostBytes Footprint::Bounds(bool written) const {
+  Run bounds{0, buffer_->bits()};
+  if (view_ != nullptr && view_->base == nullptr) {
+    const LoopNest nest(*view_);
+    bounds = {nest.offset, nest.offset + nest.run};
+    for (const LoopNest::Loop& loop : nest.loops) bounds.end += (loop.count - 1) * loop.stride;
+    if (nest.run == 0) return {};
+  }
+  return {buffer_->data + bounds.begin / 8, buffer_->data + CeilDiv(bounds.end, 8), written};
+}
+
 void Footprint::ForEach(absl::FunctionRef<void(Run, int64_t)> visit) const {
   int64_t position = 0;
   const auto next = [&](Run run) {
@@ -55,8 +67,8 @@ UndefinedParts Footprint::FindUndefined() const {
   UndefinedParts found;
   ForEach([&](Run run, int64_t) {
     ForEachIn(undefined.unwritten, granule, run, [&](Run part) {
+      if (!std::exchange(found.unwritten, true)) AwaitJobs(/*writes=*/true);
       FillBits(buffer_->data, part.begin, part.end - part.begin, false);
-      found.unwritten = true;
     });
     if (undefined.tainted.Intersects(run.begin / granule, CeilDiv(run.end, granule))) {
       found.origin = undefined.origin;
@@ -66,6 +78,7 @@ UndefinedParts Footprint::FindUndefined() const {
 }
 
 void Footprint::Read(std::byte* stream, ThreadPool* threads) const {
+  AwaitJobs(/*writes=*/false);
   if (view_ != nullptr && (view_->elements() == 0 || GatherStrided(*view_, stream, threads)))
     return;
   ForEach([&](Run run, int64_t position) {
@@ -87,6 +100,7 @@ void Footprint::ReadShadow(std::byte* shadow) const {
 }
 
 void Footprint::Write(const std::byte* stream, ThreadPool* threads) const {
+  AwaitJobs(/*writes=*/true);
   MarkDefined();
   if (view_ != nullptr && (view_->elements() == 0 || ScatterStrided(stream, *view_, threads)))
     return;
@@ -136,6 +150,7 @@ void Footprint::WriteShadow(const std::byte* shadow, uint32_t origin, const Site
 }
 
 std::vector<Run> Footprint::ChangesFrom(const std::byte* stream) const {
+  AwaitJobs(/*writes=*/false);
   std::vector<Run> changes;
   const auto add = [&](Run run) {
     if (!changes.empty() && changes.back().end == run.begin) {
@@ -160,6 +175,8 @@ std::vector<Run> Footprint::ChangesFrom(const std::byte* stream) const {
 void CopyValues(const Footprint& source, const Footprint& target, ThreadPool* threads) {
   const View* from = source.view();
   const View* to = target.view();
+  source.AwaitJobs(/*writes=*/false);
+  target.AwaitJobs(/*writes=*/true);
   target.MarkDefined();
   if (from != nullptr && to != nullptr && from->buffer->data != to->buffer->data &&
       SameShape(*from, *to) && (from->elements() == 0 || CopyStrided(*from, *to, threads))) {

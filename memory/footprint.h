@@ -7,10 +7,9 @@
 
 #include "memory/access.h"
 #include "memory/view.h"
+#include "sim/backlog.h"
 
 namespace pallas_sim {
-
-class ThreadPool;
 
 // What a footprint holds that is not defined.
 struct UndefinedParts {
@@ -26,6 +25,7 @@ struct UndefinedParts {
 // bits are the undefined ones.
 //
 // It refers to its view or its runs. They must lie within the buffer, which must have its values.
+// It waits for the jobs that conflict with what it does to the buffer.
 class Footprint {
  public:
   explicit Footprint(const View& view) : buffer_(view.buffer), view_(&view) {}
@@ -36,6 +36,13 @@ class Footprint {
   int64_t bits() const;
   Access AsAccess(AccessKind kind, const Site* site) const {
     return {.buffer = buffer_, .kind = kind, .site = site, .view = view_, .runs = runs_};
+  }
+
+  // They span all of its bits.
+  HostBytes Bounds(bool written) const;
+  void AwaitJobs(bool writes) const {
+    Backlog* backlog = buffer_->backlog;
+    if (backlog != nullptr && !backlog->empty()) backlog->Await(Bounds(writes));
   }
 
   // Call it before reading. It also zeroes what has never been written, so that every run of a
@@ -71,7 +78,7 @@ class Footprint {
 // Copies between two footprints of one size, and marks the target as defined.
 void CopyValues(const Footprint& source, const Footprint& target, ThreadPool* threads = nullptr);
 
-// The view's bytes, if they are one contiguous stretch. Otherwise null.
+// The view's bytes, if they are one contiguous stretch. Otherwise null. It waits for no job.
 std::byte* ContiguousBytes(const View& view);
 
 // Makes all of a buffer unwritten again.

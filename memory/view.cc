@@ -205,13 +205,12 @@ void ForEachRun(const View& view, Run part, absl::FunctionRef<void(Run)> visit) 
 }
 
 int64_t RunBits(const View& view) {
+  if (view.parts == 1) return LoopNest(view).run;
   // On the chip the pieces of a packed element lie side by side.
   View packed = view;
-  if (view.parts > 1) {
-    packed.parts = 1;
-    for (View::Dim& dim : packed.dims) {
-      if (dim.stride < view.part_stride) dim.stride *= view.parts;
-    }
+  packed.parts = 1;
+  for (View::Dim& dim : packed.dims) {
+    if (dim.stride < view.part_stride) dim.stride *= view.parts;
   }
   return LoopNest(packed).run;
 }

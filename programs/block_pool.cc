@@ -3,6 +3,7 @@
 #include <bit>
 #include <new>
 
+#include "sim/backlog.h"
 #include "sim/host_memory.h"
 
 #if defined(PALLAS_SIM_ADDRESS_SANITIZER)
@@ -34,15 +35,31 @@ uint32_t ClassOf(size_t bytes) {
 
 void PooledBlock::GiveBack() {
   BlockPool& pool = *header_->pool;
-  header_->next_free = std::exchange(pool.free_[header_->size_class], header_);
-  ASAN_POISON_MEMORY_REGION(data(), BytesOfClass(header_->size_class));
-  pool.idle_bytes_ += BytesOfClass(header_->size_class);
+  const HostBytes bytes = HostBytes::Written(data(), BytesOfClass(header_->size_class));
+  if (pool.backlog_ == nullptr || !pool.backlog_->IsUsing(bytes)) return pool.Free(header_);
+  header_->last_job = pool.backlog_->last_job();
+  header_->next_free = nullptr;
+  (pool.first_held_ == nullptr ? pool.first_held_ : pool.last_held_->next_free) = header_;
+  pool.last_held_ = header_;
+}
+
+void BlockPool::Free(PooledBlock::Header* header) {
+  header->next_free = std::exchange(free_[header->size_class], header);
+  ASAN_POISON_MEMORY_REGION(header + 1, BytesOfClass(header->size_class));
+  idle_bytes_ += BytesOfClass(header->size_class);
+}
+
+void BlockPool::FreeWhatJobsHaveLeft() {
+  while (first_held_ != nullptr && backlog_->HasFinishedUpTo(first_held_->last_job)) {
+    Free(std::exchange(first_held_, first_held_->next_free));
+  }
 }
 
 PooledBlock BlockPool::Take(size_t bytes) {
   using Header = PooledBlock::Header;
   if (bytes > size_t{1} << 48) throw std::bad_alloc();
   const uint32_t size_class = ClassOf(bytes);
+  if (free_[size_class] == nullptr) FreeWhatJobsHaveLeft();
   Header* header = free_[size_class];
   if (header != nullptr) {
     free_[size_class] = header->next_free;
@@ -61,6 +78,7 @@ PooledBlock BlockPool::Take(size_t bytes) {
 }
 
 void BlockPool::Trim(size_t bytes) {
+  FreeWhatJobsHaveLeft();
   for (size_t size_class = free_.size(); size_class-- > 0 && idle_bytes_ > bytes;) {
     while (free_[size_class] != nullptr && idle_bytes_ > bytes) {
       auto* header = std::exchange(free_[size_class], free_[size_class]->next_free);

@@ -7,6 +7,7 @@
 
 namespace pallas_sim {
 
+class Backlog;
 class BlockPool;
 
 // A counted reference to memory of a BlockPool, aligned to a cache line. It is not zeroed.
@@ -40,6 +41,8 @@ class PooledBlock {
     Header* next_free = nullptr;
     uint32_t references = 0;
     uint32_t size_class = 0;
+    // While it is held back: the last job that may use it.
+    uint64_t last_job = 0;
   };
 
   explicit PooledBlock(Header* header) : header_(header) {}
@@ -51,7 +54,8 @@ class PooledBlock {
 // Recycles host memory by size class, the most recently used first. For one thread at a time.
 class BlockPool {
  public:
-  BlockPool() = default;
+  // A block that a job of `backlog` still uses is not handed out again until that has finished.
+  explicit BlockPool(Backlog* backlog = nullptr) : backlog_(backlog) {}
   BlockPool(const BlockPool&) = delete;
   BlockPool& operator=(const BlockPool&) = delete;
   // Every block must have come back.
@@ -65,6 +69,13 @@ class BlockPool {
  private:
   friend class PooledBlock;
 
+  void Free(PooledBlock::Header* header);
+  void FreeWhatJobsHaveLeft();
+
+  Backlog* backlog_;
+  // The blocks that are held back, the earliest first.
+  PooledBlock::Header* first_held_ = nullptr;
+  PooledBlock::Header* last_held_ = nullptr;
   std::array<PooledBlock::Header*, 256> free_ = {};
   size_t idle_bytes_ = 0;
 };

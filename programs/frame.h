@@ -10,7 +10,6 @@
 namespace pallas_sim {
 
 class Processor;
-class ThreadPool;
 
 // Where a ref lives while a program runs. Assigned at compile time.
 enum class ViewSlot : uint32_t {};
@@ -24,12 +23,12 @@ enum class UnitStateSlot : uint8_t { kRandom, kMatrix };
 // One running function: all that an instruction can reach.
 class Frame : public Registers {
  public:
-  Frame(std::span<const SlotLayout> slots, size_t views, BlockPool& pool, ThreadPool& threads,
+  Frame(std::span<const SlotLayout> slots, size_t views, BlockPool& pool, Backlog& backlog,
         Processor* processor)
-      : Registers(slots, pool), views_(views), threads_(threads), processor_(processor) {}
+      : Registers(slots, pool, backlog), views_(views), processor_(processor) {}
 
   View& view(ViewSlot slot) { return views_[static_cast<size_t>(slot)]; }
-  ThreadPool& threads() const { return threads_; }
+  ThreadPool& threads() const { return backlog().threads(); }
   // The core that runs it. Ops that only compute have no use for it.
   Processor& processor() const { return *processor_; }
 
@@ -44,7 +43,6 @@ class Frame : public Registers {
 
  private:
   std::vector<View> views_;
-  ThreadPool& threads_;
   Processor* processor_;
   std::array<std::unique_ptr<UnitState>, 2> states_;
 };

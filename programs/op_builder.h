@@ -33,6 +33,10 @@ class OpBuilder {
     code_.Append(std::move(run));
   }
 
+  // Declares that the op reads its vectors' bytes only in jobs, or after Registers::Await.
+  void AwaitsOperandsItself() { awaits_operands_itself_ = true; }
+  bool awaits_operands_itself() const { return awaits_operands_itself_; }
+
   // Gives a scalar its value once, for the whole run.
   void Preset(const ir::Value& scalar, uint32_t bits);
 
@@ -43,6 +47,7 @@ class OpBuilder {
  private:
   FunctionCompiler& compiler_;
   Code& code_;
+  bool awaits_operands_itself_ = false;
 };
 
 enum class Effect : uint8_t {

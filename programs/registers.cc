@@ -14,8 +14,8 @@ bool IsZero(const std::byte* bytes, size_t count) {
 
 }  // namespace
 
-Registers::Registers(std::span<const SlotLayout> layout, BlockPool& pool)
-    : pool_(pool), registers_(layout.size()) {
+Registers::Registers(std::span<const SlotLayout> layout, BlockPool& pool, Backlog& backlog)
+    : pool_(pool), backlog_(backlog), registers_(layout.size()) {
   for (size_t i = 0; i < layout.size(); ++i) {
     Register& value = registers_[i];
     value.bytes = layout[i].bytes;
@@ -92,13 +92,18 @@ void Registers::Lend(Slot slot, const std::byte* data) {
   MarkLent(slot);
 }
 
+void Registers::CopyLent(Slot slot) {
+  const HostBytes lent = BytesRead(slot);
+  backlog_.Await(lent);
+  std::memcpy(Allocate(slot), lent.begin, At(slot).bytes);
+}
+
 void Registers::Reclaim(const std::byte* begin, const std::byte* end) {
   std::erase_if(lent_, [&](Slot slot) {
     Register& value = At(slot);
     const std::less<> before;
     if (value.lent && before(value.data, end) && before(begin, value.data + value.bytes)) {
-      const std::byte* data = value.data;
-      std::memcpy(Allocate(slot), data, value.bytes);
+      CopyLent(slot);
     }
     value.listed = value.lent;
     return !value.lent;
@@ -109,9 +114,7 @@ void Registers::ReclaimAll() {
   for (const Slot slot : lent_) {
     Register& value = At(slot);
     value.listed = false;
-    if (!value.lent) continue;
-    const std::byte* data = value.data;
-    std::memcpy(Allocate(slot), data, value.bytes);
+    if (value.lent) CopyLent(slot);
   }
   lent_.clear();
 }

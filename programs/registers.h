@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "programs/block_pool.h"
+#include "sim/backlog.h"
 
 namespace pallas_sim {
 
@@ -30,7 +31,8 @@ struct Register {
   // A scalar's bits, zero-extended. `data` points here.
   uint32_t bits = 0;
   Origin origin = kDefined;
-  // Not aligned, and not readable past its end: it may point into a buffer or a constant.
+  // Not aligned, and not readable past its end: it may point into a buffer or a constant. A job may
+  // still be writing there; see Registers::Await.
   const std::byte* data = nullptr;
   // Valid only when `origin` is not kDefined. A scalar is undefined as a whole.
   const std::byte* shadow = nullptr;
@@ -55,7 +57,7 @@ struct SlotLayout {
 // to the pool after their last use; so the working set stays in the host's cache.
 class Registers {
  public:
-  Registers(std::span<const SlotLayout> layout, BlockPool& pool);
+  Registers(std::span<const SlotLayout> layout, BlockPool& pool, Backlog& backlog);
 
   const Register& operator[](Slot slot) const { return registers_[static_cast<size_t>(slot)]; }
   int32_t Integer(Slot slot) const { return static_cast<int32_t>((*this)[slot].bits); }
@@ -90,15 +92,27 @@ class Registers {
   void Reclaim(const std::byte* begin, const std::byte* end);
   void ReclaimAll();
 
+  // Comes before a vector's bytes are read outside a job. The compiler puts it before each op that
+  // does not declare that it sees to that itself.
+  void Await(Slot slot) {
+    if (backlog_.Await(BytesRead(slot))) backlog_.StopQueueing();
+  }
+  HostBytes BytesRead(Slot slot) const {
+    return HostBytes::Read((*this)[slot].data, (*this)[slot].bytes);
+  }
+  Backlog& backlog() const { return backlog_; }
+
   // Temporary room for an op.
   PooledBlock Scratch(size_t bytes) { return pool_.Take(bytes); }
 
  private:
   Register& At(Slot slot) { return registers_[static_cast<size_t>(slot)]; }
   void MarkLent(Slot slot);
+  void CopyLent(Slot slot);
   void AdoptShadow(Slot slot, Origin origin, PooledBlock shadow);
 
   BlockPool& pool_;
+  Backlog& backlog_;
   std::vector<Register> registers_;
   std::vector<Slot> lent_;
 };

@@ -54,6 +54,8 @@ struct Semaphore {
   // Unique in the run, and the same in every run.
   uint64_t id = 0;
   CoreId owner;
+  // No other core can feed it or take from it.
+  bool private_to_owner = false;
   // Where it is allocated.
   const Site* site = nullptr;
   // The array that it is part of, and its place there in row-major order.

@@ -7,32 +7,10 @@
 namespace pallas_sim {
 namespace {
 
-// Longer than the gap between the large ops of one kernel, and too short for others to mind.
-constexpr std::chrono::microseconds kSpinTime{200};
 // A worker that is this much later than the caller has lost its core to another program. The caller
 // then works alone for some multiple of the delay, which bounds what a crowded host can cost.
 constexpr std::chrono::microseconds kStallTime{1000};
 constexpr int kAloneStalls = 8;
-constexpr int kPausesPerYield = 128;
-
-void Pause() {
-#if defined(__x86_64__)
-  __builtin_ia32_pause();
-#elif defined(__aarch64__)
-  asm volatile("yield");
-#endif
-}
-
-// If `ready` does not come true within microseconds, offers the core to any thread that wants it.
-template <typename Ready>
-bool SpinBriefly(const Ready& ready) {
-  for (int i = 0; i < kPausesPerYield; ++i) {
-    if (ready()) return true;
-    Pause();
-  }
-  std::this_thread::yield();
-  return false;
-}
 
 // What a task captures lies just above it. Asking another core for those lines all at once takes
 // no longer than following one pointer does.
@@ -107,21 +85,13 @@ void ThreadPool::Collect(Worker& worker, Clock::duration own_time) {
 
 void ThreadPool::Worker::Tell(State news) {
   state = news;
-  if (sleeping && sleeping.exchange(false)) sleeping.notify_one();
+  doorbell.Ring();
 }
 
 void ThreadPool::Worker::Serve() {
   const ScopedFlushToZero flush;
-  const auto is_wanted = [this] { return state != State::kIdle; };
   while (true) {
-    const Clock::time_point deadline = Clock::now() + kSpinTime;
-    while (!SpinBriefly(is_wanted)) {
-      if (Clock::now() < deadline) continue;
-      sleeping = true;
-      if (!is_wanted()) sleeping.wait(true);
-      sleeping = false;
-      break;
-    }
+    doorbell.Await([this] { return state != State::kIdle; });
     State seen = State::kOffered;
     if (state.compare_exchange_strong(seen, State::kWorking)) {
       FetchCallersStack(share.task);

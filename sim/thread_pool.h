@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "absl/functional/function_ref.h"
+#include "sim/spin.h"
 
 namespace pallas_sim {
 
@@ -58,7 +59,7 @@ class ThreadPool {
 
     std::atomic<State> state = State::kIdle;
     // Apart from `state`, so that a worker which wakes too late for one job stays up for the next.
-    std::atomic<bool> sleeping = false;
+    Doorbell doorbell;
     Share share;
     std::thread thread;
   };

@@ -25,6 +25,7 @@ struct Ledger : Shareable<Ledger> {
 
   explicit Ledger(const Semaphore& semaphore)
       : kind(semaphore.kind),
+        fed_by_owner_alone(semaphore.private_to_owner || IsHidden(kind)),
         id(semaphore.id),
         owner(semaphore.owner),
         array(semaphore.array),
@@ -40,6 +41,8 @@ struct Ledger : Shareable<Ledger> {
   Shared<Batch> JoinBatch(const Site* site);
 
   SemaphoreKind kind;
+  // As far as transfers go. No schedule then changes what the owner's waits prove.
+  bool fed_by_owner_alone;
   // Whether the last signal of a core other than the waiter comes after all the earlier ones. None
   // of them can then pay in another's place.
   bool in_single_file = true;

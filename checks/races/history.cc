@@ -133,8 +133,7 @@ void Touch::Rely(Record& earlier, const Box& box) {
   if (std::exchange(earlier.relied_on_by, core_.index) == core_.index) return;
   const Batch* batch = earlier.by.transfer ? earlier.FinishedBatchAt(clock_) : nullptr;
   const Stamp on = batch != nullptr ? batch->drained_by : Stamp{earlier.by.core, earlier.next_step};
-  // No other core feeds a core's hidden semaphores, so no schedule changes what its waits prove.
-  if (on.core == core_.index && (batch == nullptr || IsHidden(batch->ledger->kind))) return;
+  if (on.core == core_.index && (batch == nullptr || batch->ledger->fed_by_owner_alone)) return;
   Reliance reliance{ConflictWith(earlier, box), clock_.stamp(), on, earlier.batches};
   if (reliance.batches[0] != batch) std::swap(reliance.batches[0], reliance.batches[1]);
   context_.ordering.audit().Rely(std::move(reliance));
@@ -173,17 +172,22 @@ void Touch::Remember() {
 }
 
 void Touch::SweepNowAndThen() {
-  if (++history_.accesses_since_sweep < kLeastAccessesPerSweep + history_.kept_by_sweep) return;
+  const bool is_due =
+      ++history_.accesses_since_sweep >= kLeastAccessesPerSweep + history_.kept_by_sweep;
+  // Records that need no logging go before they would have to be filed.
+  if (!is_due && !history_.shadow.IsAboutToFile()) return;
   const auto& ids = context_.ordering.ids();
   // Whichever core of a device has seen a read finish, the end of the launch comes after it.
   history_.shadow.FilterAll([&](const Record& record) {
     return std::ranges::any_of(record.batches, [&](const Shared<Batch>& batch) {
       return batch != nullptr && batch->drained() &&
+             (is_due || batch->ledger->fed_by_owner_alone) &&
              (batch->IsOverAt(clock_) ||
               (access_.buffer->read_only &&
                ids[batch->drained_by.core].device == access_.buffer->owner.device));
     });
   });
+  if (!is_due) return;
   history_.accesses_since_sweep = 0;
   history_.kept_by_sweep = static_cast<int64_t>(history_.shadow.size());
 }

@@ -6,8 +6,6 @@
 namespace pallas_sim {
 namespace {
 
-constexpr size_t kMostRecent = 8;
-
 bool HaveSameMagnitude(int64_t a, int64_t b) {
   return std::bit_width(static_cast<uint64_t>(a)) == std::bit_width(static_cast<uint64_t>(b));
 }

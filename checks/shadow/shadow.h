@@ -21,6 +21,9 @@ class Shadow {
 
   size_t size() const { return recent_.size() + older_count_; }
 
+  // Whether all records are still in the list, and it is full.
+  bool IsAboutToFile() const { return older_count_ == 0 && recent_.size() == kMostRecent; }
+
   void FilterOverlapping(const Box& box, Filter filter);
   void FilterAll(Filter filter);
 
@@ -29,6 +32,8 @@ class Shadow {
   const Record& Add(Record record);
 
  private:
+  static constexpr size_t kMostRecent = 8;
+
   struct Family {
     void FilterOverlapping(const Box& box, Filter filter);
 

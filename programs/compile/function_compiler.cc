@@ -81,6 +81,14 @@ ViewSlot FunctionCompiler::ViewOf(const ir::Value& value) {
   return ViewSlot{place->second};
 }
 
+ViewSlot FunctionCompiler::ViewMadeOf(const ir::Value& result, const ir::Value& source) {
+  if (source.uses == 1 && source.definition != nullptr && source.definition == previous_op_) {
+    const auto slot = static_cast<uint32_t>(ViewOf(source));
+    places_[result.id] = slot;
+  }
+  return ViewOf(result);
+}
+
 void FunctionCompiler::ShareSlot(const ir::Value& scalar, const ir::Value& source) {
   op_->Require(scalar.type.is_scalar() && source.type.is_scalar(), "scalars");
   const auto slot = static_cast<uint32_t>(SlotOf(source));
@@ -105,6 +113,7 @@ void FunctionCompiler::CompileRegion(const ir::Block& region, std::span<ir::Valu
   for (size_t at = 0; at < ops.size(); ++at) {
     const ir::Op& op = *ops[at];
     op.Require(!IsTerminator(op) || at + 1 == ops.size(), "to be the last of its block");
+    previous_op_ = at > 0 ? ops[at - 1] : nullptr;
     const Effect effect = EffectOf(op);
     const bool ends_block = effect == Effect::kStep || effect == Effect::kControl;
     CompiledOp& own = compiled.emplace_back(CompileOp(op, effect));
@@ -150,10 +159,23 @@ CompiledOp FunctionCompiler::CompileOp(const ir::Op& op, Effect effect) {
     compiled.code.Append([site = op.site](Frame& frame) { frame.processor().Poll(site); });
   }
   op_ = &op;
+  if (!compiled.code.empty() && effect != Effect::kControl && !builder.awaits_operands_itself()) {
+    compiled.code = AfterAwaitingOperands(compiled.code);
+  }
   for (const ir::Value* result : op.results) {
     op.Require(places_.contains(result->id), "fewer results");
   }
   return skipped ? CompiledOp{&op} : std::move(compiled);
+}
+
+Code FunctionCompiler::AfterAwaitingOperands(const Code& code) {
+  Code all;
+  for (const ir::Value* operand : op_->operands) {
+    if (!operand->type.is_vector() || context_.options.threads == 1) continue;
+    all.Append([slot = SlotOf(*operand)](Frame& frame) { frame.Await(slot); });
+  }
+  all.Extend(code);
+  return all;
 }
 
 void FunctionCompiler::EmitMoves(std::span<ir::Value* const> sources,

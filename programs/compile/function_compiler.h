@@ -27,6 +27,8 @@ class FunctionCompiler {
 
   Slot SlotOf(const ir::Value& value);
   ViewSlot ViewOf(const ir::Value& value);
+  // For a ref that the op makes of `source`: that one's own slot, if nothing else will look at it.
+  ViewSlot ViewMadeOf(const ir::Value& result, const ir::Value& source);
   // Makes a scalar another name for `source`, at no cost when it runs.
   void ShareSlot(const ir::Value& scalar, const ir::Value& source);
   void Offer(Fusible fusible) { offer_ = std::move(fusible); }
@@ -47,11 +49,14 @@ class FunctionCompiler {
       : context_(context), plan_(plan) {}
 
   CompiledOp CompileOp(const ir::Op& op, Effect effect);
+  Code AfterAwaitingOperands(const Code& code);
 
   KernelContext& context_;
   const CoreProgram& plan_;
   Function function_;
   const ir::Op* op_ = nullptr;
+  // The one before it in its block, or null.
+  const ir::Op* previous_op_ = nullptr;
   std::span<ir::Value* const> targets_;
   // What that op has offered.
   std::optional<Fusible> offer_;

@@ -6,7 +6,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/inlined_vector.h"
 #include "programs/compile/function_compiler.h"
-#include "sim/thread_pool.h"
+#include "programs/launch/processor.h"
 
 namespace pallas_sim {
 namespace {
@@ -18,6 +18,7 @@ using Kind = Fusible::Kind;
 // reductions and copies start to share at blocks of the same size, so that data stays in one cache.
 constexpr int64_t kElementsPerTask = 1 << 15;
 constexpr int64_t kWorkPerTask = 1 << 19;
+constexpr int64_t kAdditionsPerNanosecond = 8;
 
 struct FusedLoop {
   struct Input {
@@ -43,19 +44,42 @@ struct FusedLoop {
     });
   }
 
+  // The job finds its inputs through a table after its tiles. That also has copies of the scalars,
+  // whose registers move on.
   void Compute(Frame& frame, std::byte* target) const {
-    absl::InlinedVector<const std::byte*, 16> data;
-    for (const Input& input : inputs) {
-      data.push_back(input.slot ? frame[*input.slot].data : input.table.data());
+    const size_t tiles_bytes = tasks * chain.scratch_bytes();
+    const size_t scratch_bytes = tiles_bytes + inputs.size() * (sizeof(void*) + sizeof(uint32_t));
+    const PooledBlock scratch = frame.Scratch(scratch_bytes);
+    const std::span data(reinterpret_cast<const std::byte**>(scratch.data() + tiles_bytes),
+                         inputs.size());
+    auto* scalars = reinterpret_cast<uint32_t*>(data.data() + data.size());
+    absl::InlinedVector<HostBytes, 16> bytes = {HostBytes::Written(target, frame[result].bytes),
+                                                HostBytes::Written(scratch.data(), scratch_bytes)};
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      const std::optional<Slot>& slot = inputs[i].slot;
+      if (!slot) {
+        data[i] = inputs[i].table.data();
+      } else if (frame[*slot].is_scalar) {
+        scalars[i] = frame[*slot].bits;
+        data[i] = simd::BytesOf(&scalars[i]);
+      } else {
+        data[i] = bytes.emplace_back(frame.BytesRead(*slot)).begin;
+      }
     }
-    const PooledBlock scratch = frame.Scratch(tasks * chain.scratch_bytes());
-    if (tasks == 1) return chain.Run(data, target, 0, elements, scratch.data());
+    frame.processor().Compute(bytes, nanoseconds,
+                              [this, data, target, tiles = scratch.data()](ThreadPool& threads) {
+                                Run(data, target, tiles, threads);
+                              });
+  }
+
+  void Run(std::span<const std::byte* const> data, std::byte* target, std::byte* tiles,
+           ThreadPool& threads) const {
+    if (tasks == 1 || threads.threads() == 1) return chain.Run(data, target, 0, elements, tiles);
     const auto bound = [&](int64_t task) {
       return std::min(elements, RoundUp(elements * task / tasks, LaneChain::kTile));
     };
-    frame.threads().ParallelFor(tasks, [&](int64_t task) {
-      chain.Run(data, target, bound(task), bound(task + 1),
-                scratch.data() + task * chain.scratch_bytes());
+    threads.ParallelFor(tasks, [&](int64_t task) {
+      chain.Run(data, target, bound(task), bound(task + 1), tiles + task * chain.scratch_bytes());
     });
   }
 
@@ -64,6 +88,7 @@ struct FusedLoop {
   Slot result{};
   int64_t elements = 0;
   int64_t tasks = 1;
+  int64_t nanoseconds = 0;
   std::function<void(Frame&, Producer)> store;
   Code separately;
 };
@@ -107,6 +132,7 @@ class LoopBuilder {
         std::max(loop_.elements / kElementsPerTask, loop_.elements * cost_ / kWorkPerTask);
     loop_.tasks =
         std::max<int64_t>(std::min<int64_t>(tasks, compiler_.context().options.threads), 1);
+    loop_.nanoseconds = loop_.elements * cost_ / kAdditionsPerNanosecond;
     loop_.separately = std::move(separately);
     return std::move(loop_);
   }

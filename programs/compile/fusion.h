@@ -16,7 +16,7 @@
 // back on when an input has undefined parts.
 namespace pallas_sim {
 
-// Writes all of a defined vector at an address.
+// Writes all of a defined vector at an address, perhaps in a job.
 using Producer = absl::FunctionRef<void(std::byte*)>;
 
 // An op's second description of itself, beside its instructions.

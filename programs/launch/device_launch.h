@@ -58,6 +58,7 @@ class DeviceLaunch {
   int logical_device() const { return logical_device_; }
   LaunchMemory& memory() { return memory_; }
   const LaunchMemory& memory() const { return memory_; }
+  std::deque<Processor>& processors() { return processors_; }
   const std::deque<Processor>& processors() const { return processors_; }
 
  private:

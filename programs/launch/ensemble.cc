@@ -46,8 +46,22 @@ void Ensemble::Add(LaunchRequest request) {
   for (Core* core : std::exchange(awaiting_entry_, {})) Scheduler::WakeAt(*core, core->now);
 }
 
+// A SparseCore's vectors are too short for other threads to be of use.
+int Ensemble::NumberTensorCores() {
+  int count = 0;
+  for (const auto& [device, launch] : launches_) {
+    if (launch->program().ProgramFor(CoreKind::kTensorCore) == nullptr) continue;
+    for (Processor& processor : launch->processors()) {
+      if (processor.core().id.kind == CoreKind::kTensorCore) processor.backlog_number = count++;
+    }
+  }
+  return count;
+}
+
 void Ensemble::Run() {
+  machine_.backlog.Open(NumberTensorCores());
   if (!faulted_) scheduler_.Run();
+  machine_.backlog.Close();
   if (machine_.interrupted && !AllFinished()) ReportInterrupt();
   if (AllFinished()) {
     for (const auto& [device, launch] : launches_) launch->Close();

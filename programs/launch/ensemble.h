@@ -42,6 +42,7 @@ class Ensemble {
   void NoteFault() { faulted_ = true; }
 
  private:
+  int NumberTensorCores();
   std::vector<Stall> Stalls() const;
   void ReportInterrupt();
 

@@ -89,7 +89,7 @@ void RunGrid(Processor& processor, const CoreProgram& program) {
   });
 
   const Function& body = program.body;
-  Frame frame(body.slots, body.views, machine.pool, machine.threads, &processor);
+  Frame frame(body.slots, body.views, machine.pool, machine.backlog, &processor);
   for (size_t ref = 0; ref < body.refs.size(); ++ref) {
     frame.view(body.refs[ref]) = View::Of(processor.Instance(program.refs[ref]));
   }

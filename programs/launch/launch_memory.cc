@@ -122,6 +122,7 @@ std::shared_ptr<Allocation> LaunchMemory::NewAllocation(int index, const CoreId&
     allocation->shape = shape;
     allocation->site = spec.site;
   }
+  allocation->backlog = &machine_.backlog;
   allocation->index = index;
   allocation->name = spec.name;
   allocation->space = spec.space;
@@ -187,6 +188,9 @@ void LaunchMemory::GiveSemaphores(const AllocationSpec& spec, Allocation& alloca
   allocation.semaphores =
       machine_.MakeSemaphores(counts_bytes ? SemaphoreKind::kDma : SemaphoreKind::kRegular,
                               allocation.owner, spec.site, spec.semaphore_array);
+  for (Semaphore& semaphore : *allocation.semaphores) {
+    semaphore.private_to_owner = allocation.private_to_owner;
+  }
   if (spec.is_external()) carried.Keep(handle, allocation.owner, allocation.semaphores);
 }
 

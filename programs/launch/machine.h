@@ -12,8 +12,8 @@
 #include "dma/engine.h"
 #include "programs/launch/carried.h"
 #include "programs/options.h"
+#include "sim/backlog.h"
 #include "sim/scheduler.h"
-#include "sim/thread_pool.h"
 
 namespace pallas_sim {
 
@@ -69,9 +69,10 @@ class Machine {
   const EngineOptions options;
   const std::function<void(std::string_view)> print;
   DmaEngine dma;
-  BlockPool pool;
-  StackPool stacks;
   ThreadPool threads;
+  Backlog backlog{threads};
+  BlockPool pool{&backlog};
+  StackPool stacks;
   // The only two members that other threads may touch.
   std::atomic<bool> interrupted = false;
   std::atomic<Cycles> progress = 0;

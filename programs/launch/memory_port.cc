@@ -1,11 +1,13 @@
 #include "programs/launch/memory_port.h"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "memory/bits.h"
+#include "memory/strided_copy.h"
 #include "programs/launch/device_launch.h"
 #include "programs/ops/compute/host_values.h"
 #include "sim/text.h"
@@ -14,6 +16,8 @@ namespace pallas_sim {
 namespace {
 
 using Cause = UndefinedSource::Cause;
+
+constexpr int64_t kBytesPerNanosecond = 32;
 
 PooledBlock StreamFor(const Processor& processor, const Footprint& footprint) {
   return processor.machine().pool.Take(CeilDiv(footprint.bits(), 8));
@@ -58,8 +62,32 @@ void Add(const Processor& processor, const Footprint& target, Payload payload, c
   }
 }
 
+void AwaitStream(const Processor& processor, const Footprint& target, const Payload& payload) {
+  processor.machine().backlog.Await(HostBytes::Read(payload.stream, CeilDiv(target.bits(), 8)));
+}
+
+// Whether a job can move it, as whole bytes at fixed strides.
+bool IsPlain(const Footprint& footprint) {
+  const View* view = footprint.view();
+  return view != nullptr && view->base == nullptr && view->parts == 1 && BitsOf(view->type) >= 8 &&
+         BitsOf(view->buffer->type) >= 8 && view->elements() > 0;
+}
+
 void Deposit(const Processor& processor, const Footprint& target, const Payload& payload,
              const Site* site) {
+  // A single element may come from a scalar's register, which moves on.
+  if (processor.machine().backlog.is_open() && payload.origin == kDefined && !payload.add &&
+      IsPlain(target) && target.view()->elements() > 1) {
+    const int64_t size = target.view()->bytes();
+    target.MarkDefined();
+    return processor.Compute(
+        std::array{HostBytes::Read(payload.stream, size), target.Bounds(/*written=*/true)},
+        size / kBytesPerNanosecond,
+        [from = payload.stream, to = *target.view()](ThreadPool& threads) {
+          ScatterStrided(from, to, &threads);
+        });
+  }
+  AwaitStream(processor, target, payload);
   if (payload.add.has_value()) return Add(processor, target, payload, site);
   Write(target, payload, site, &processor.machine().threads);
 }
@@ -73,11 +101,25 @@ Origin OriginOnArrival(const Processor& processor, Origin origin, const Footprin
   return machine.device(to).origins.Intern(machine.device(from).origins.SourceOf(origin));
 }
 
+// Two views of a transfer have one shape.
+void CopyDefined(const Processor& processor, const Footprint& source, const Footprint& target) {
+  Machine& machine = processor.machine();
+  if (!machine.backlog.is_open() || !IsPlain(source) || !IsPlain(target) ||
+      source.buffer().data == target.buffer().data) {
+    return CopyValues(source, target, &machine.threads);
+  }
+  target.MarkDefined();
+  processor.Compute(std::array{source.Bounds(/*written=*/false), target.Bounds(/*written=*/true)},
+                    target.view()->bytes() / kBytesPerNanosecond,
+                    [from = *source.view(), to = *target.view()](ThreadPool& threads) {
+                      CopyStrided(from, to, &threads);
+                    });
+}
+
 void MoveBytes(const Processor& processor, const Footprint& source, const Footprint& target,
                std::optional<ElementType> add, const Site* site) {
   const Origin origin = OriginOfContents(processor, source, site);
-  if (origin == kDefined && !add.has_value())
-    return CopyValues(source, target, &processor.machine().threads);
+  if (origin == kDefined && !add.has_value()) return CopyDefined(processor, source, target);
   const PooledBlock stream = StreamFor(processor, source);
   const PooledBlock shadow = StreamFor(processor, source);
   source.Read(stream.data());
@@ -117,7 +159,8 @@ bool Announce(Processor& processor, Transfer& transfer, const Footprint& source,
     const bool counts_copies =
         semaphore != nullptr &&
         (semaphore->kind == SemaphoreKind::kRegular || semaphore->kind == SemaphoreKind::kBarrier);
-    return counts_copies ? 1 : transfer.bytes;
+    // Kernels that work leave their empty copies out of the count.
+    return counts_copies ? std::min<int64_t>(transfer.bytes, 1) : transfer.bytes;
   };
   transfer.read_amount = amount_for(transfer.on_read);
   transfer.written_amount = amount_for(transfer.on_written);
@@ -212,7 +255,10 @@ void Store(const Processor& processor, const Footprint& target, const Payload& p
            const Site* site) {
   const bool has_values = target.buffer().data != nullptr;
   if (target.buffer().watched) {
-    const auto find_changes = [&] { return target.ChangesFrom(payload.stream); };
+    const auto find_changes = [&] {
+      AwaitStream(processor, target, payload);
+      return target.ChangesFrom(payload.stream);
+    };
     const absl::FunctionRef<std::vector<Run>()> changes = find_changes;
     Access access = target.AsAccess(payload.add ? AccessKind::kAdd : AccessKind::kWrite, site);
     if (has_values && !payload.add) access.changes = &changes;

@@ -10,7 +10,7 @@
 // How a core reads, writes and copies memory: with the observers told, and undefined data followed.
 namespace pallas_sim {
 
-// Bits on their way to memory, as Footprint's streams.
+// Bits on their way to memory, as Footprint's streams. A job may still be writing `stream`.
 struct Payload {
   const std::byte* stream = nullptr;
   // Only where `origin` is not kDefined.

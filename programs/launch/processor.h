@@ -38,6 +38,11 @@ class Processor {
   void Spend(const Work& work) const {
     if (work.cycles > 0) machine_.events.Spend(core_, work);
   }
+  // See Backlog::Run.
+  template <typename Job>
+  void Compute(std::span<const HostBytes> bytes, int64_t nanoseconds, const Job& job) const {
+    machine_.backlog.Run(backlog_number, bytes, nanoseconds, job);
+  }
   void Idle(Cycles cycles, const Site* site);
   // Called wherever a program can go round, so that it can be stopped.
   void Poll(const Site* site) {
@@ -86,6 +91,8 @@ class Processor {
   const Site* position() const { return position_; }
   // Those of its grid, dynamic ones included.
   Shape grid_bounds;
+  // Which core it is to the backlog.
+  int backlog_number = 0;
 
  private:
   Machine& machine_;

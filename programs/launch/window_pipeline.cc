@@ -19,6 +19,8 @@ WindowPipeline::WindowPipeline(Processor& processor, const CoreProgram& program,
       site_(processor.launch().site()),
       array_(processor.Instance(window.array)),
       copies_(processor.launch().program().allocations[window.blocks].copies) {
+  // A kernel that also takes the array as an input means to come back to its blocks.
+  warns_of_revisit_ = std::ranges::count(program.windows, window.array, &Window::array) == 1;
   Machine& machine = processor.machine();
   for (int copy = 0; copy < copies_; ++copy) {
     buffers_.at(copy) = &processor.Instance(window.blocks, copy);
@@ -36,7 +38,7 @@ WindowPipeline::WindowPipeline(Processor& processor, const CoreProgram& program,
                 site_);
   }
   const Function& map = *window.index_map;
-  index_frame_.emplace(map.slots, map.views, machine.pool, machine.threads, &processor);
+  index_frame_.emplace(map.slots, map.views, machine.pool, machine.backlog, &processor);
   for (size_t ref = 0; ref < map.refs.size(); ++ref) {
     index_frame_->view(map.refs[ref]) = View::Of(processor.Instance(program.refs[ref]));
   }
@@ -148,7 +150,7 @@ void WindowPipeline::BeginOutputBlock() {
   if (std::ssize(written_back_) >= copies_ || revisited) {
     Forget(buffer, revisited ? Cause::kStaleBlock : Cause::kNeverWritten);
   }
-  if (revisited && !std::exchange(reported_revisit_, true)) {
+  if (revisited && std::exchange(warns_of_revisit_, false)) {
     // Harmless if the kernel writes all of it again. Using what is stale is the error.
     Finding finding = OutputRevisited(buffer.name, buffer.index_map, site_);
     finding.severity = Severity::kWarning;
@@ -164,7 +166,7 @@ Allocation* WindowPipeline::AwaitBlock() {
 }
 
 void WindowPipeline::EndStep() {
-  is_new_ = next_.has_value();
+  const bool began_block = std::exchange(is_new_, next_.has_value());
   if (window_.is_output && (is_new_ || is_last_)) {
     const auto [target, source] = Locate(index_, *buffers_.at(copy_));
     // Blocks of elements can overlap, and the later one has to land last.
@@ -173,6 +175,7 @@ void WindowPipeline::EndStep() {
     KeepLineOfStore(*source.buffer, array_, site_);
     written_back_.insert(index_);
   }
+  if (window_.is_output && began_block && copies_ == 2) Await(1 - copy_);
   if (!is_new_) return;
   index_ = *next_;
   copy_ = (copy_ + 1) % copies_;

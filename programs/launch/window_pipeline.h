@@ -17,7 +17,9 @@ using GridStep = std::vector<int32_t>;
 // other.
 //
 // An input block is fetched a step ahead, into the buffer that is not in use, and only when its
-// index changes. An output block is written back when its index is about to change.
+// index changes. An output block is written back when its index is about to change. As in
+// JAX's `emit_pipeline`, the next step waits for that at its end: kernels that accumulate through
+// an aliased input count on fetching the block again for the third step after.
 class WindowPipeline {
  public:
   WindowPipeline(Processor& processor, const CoreProgram& program, const Window& window);
@@ -60,7 +62,7 @@ class WindowPipeline {
   std::optional<Shape> next_;
   bool is_last_ = false;
   absl::flat_hash_set<Shape> written_back_;
-  bool reported_revisit_ = false;
+  bool warns_of_revisit_ = true;
 };
 
 }  // namespace pallas_sim

@@ -76,7 +76,7 @@ void EnqueueDma(const ir::Op& op, OpBuilder& builder) {
   if (!on_written && kind != TransferKind::kPush && kind != TransferKind::kPull)
     RefuseWithoutSemaphore(op);
   if (on_read) on_read->Feed(builder);
-  if (on_written) on_written->Feed(builder);
+  if (on_written) on_written->Feed(builder, address.is_remote());
   AllocationSpec& written = AllocationOf(target, op, builder);
   written.written = true;
   written.reached_by_others = written.reached_by_others || address.is_remote();

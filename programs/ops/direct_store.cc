@@ -19,6 +19,7 @@ void StoreProduced(Frame& frame, const View& view, Slot value, Producer produce,
     const auto find_changes = [&] {
       const PooledBlock stream = frame.Scratch(frame[value].bytes);
       produce(stream.data());
+      frame.backlog().Await(HostBytes::Read(stream.data(), frame[value].bytes));
       return target.ChangesFrom(stream.data());
     };
     const absl::FunctionRef<std::vector<Run>()> changes = find_changes;

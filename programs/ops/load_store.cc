@@ -76,7 +76,9 @@ class Block {
                "a stride for each dimension");
     for (int d = 0; d < ref.rank(); ++d) {
       const ir::Value& start = op.Operand(Transaction::RefPlace(op) + 1 + d);
-      cuts_.push_back({IntegerSlot(start, op, builder), sizes[d], steps[d]});
+      cuts_.push_back(
+          {IntegerSlot(start, op, builder), sizes[d], steps[d],
+           sizes[d] == ref.shape[d] && steps[d] == 1 && ir::ConstantInteger(start) == 0});
     }
   }
 
@@ -115,7 +117,9 @@ class Block {
       if (index.origin != kDefined || index.bits >= std::min(dim->size, dim->room)) return nullptr;
       address += index.bits * (dim++)->stride;
     }
-    return buffer.data + address / 8;
+    std::byte* const word = buffer.data + address / 8;
+    frame.backlog().Await(HostBytes::Written(word, sizeof(uint32_t)));
+    return word;
   }
 
  private:
@@ -123,6 +127,7 @@ class Block {
     Slot start;
     int64_t size;
     int64_t step;
+    bool takes_all;
   };
 
   View Sliced(Frame& frame, ViewSlot ref, std::optional<int64_t> last_size) const {
@@ -130,6 +135,7 @@ class Block {
     for (int d = 0; d < view.rank(); ++d) {
       const Cut& cut = cuts_[d];
       const int64_t size = d == view.rank() - 1 ? last_size.value_or(cut.size) : cut.size;
+      if (cut.takes_all && size == view.dims[d].size) continue;
       view.undefined_index = std::max(view.undefined_index, frame[cut.start].origin);
       view.Slice(d, frame.Integer(cut.start), size, cut.step, site_);
     }
@@ -261,6 +267,7 @@ void VectorAccess(const ir::Op& op, OpBuilder& builder) {
   if (mask && builder.core_kind() != CoreKind::kTensorCore) return CompressedAccess(op, builder);
   const Transaction access(op, builder);
   const Block block(op, builder);
+  if (!mask) builder.AwaitsOperandsItself();
   if (access.is_store() && access.result() && !mask && !op.Flag("add")) {
     const auto store = [=](Frame& frame, Producer produce) {
       StoreProduced(frame, block.Locate(frame, access.ref()), access.value(), produce,

@@ -44,10 +44,13 @@ SemaphoreOperand::SemaphoreOperand(const ir::Value& ref, const ir::Op& op, OpBui
   op.Require(AllocationOf(ref, op, builder).is_semaphore() && IsSemaphore(ref.type.element) &&
                  std::ranges::all_of(ref.type.shape, is_one),
              "a single semaphore");
+  if (owner_ != builder.core_kind()) AllocationOf(ref, op, builder).reached_by_others = true;
 }
 
-const SemaphoreOperand& SemaphoreOperand::Feed(OpBuilder& builder) const {
-  auto& feeders = builder.compiler().context().program.allocations[allocation_].feeders;
+const SemaphoreOperand& SemaphoreOperand::Feed(OpBuilder& builder, bool is_remote) const {
+  AllocationSpec& allocation = builder.compiler().context().program.allocations[allocation_];
+  allocation.reached_by_others = allocation.reached_by_others || is_remote;
+  auto& feeders = allocation.feeders;
   if (std::ranges::find(feeders, site_) == feeders.end()) feeders.push_back(site_);
   return *this;
 }

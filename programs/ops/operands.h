@@ -37,8 +37,8 @@ class SemaphoreOperand {
  public:
   SemaphoreOperand(const ir::Value& ref, const ir::Op& op, OpBuilder& builder);
 
-  // Notes that the op signals it, for the report of a deadlock.
-  const SemaphoreOperand& Feed(OpBuilder& builder) const;
+  // Notes that the op signals it, or with `is_remote` another core's.
+  const SemaphoreOperand& Feed(OpBuilder& builder, bool is_remote = false) const;
 
   // The core at `address` whose semaphore it is.
   CoreId OwnerAt(Frame& frame, const RemoteAddress& address) const;

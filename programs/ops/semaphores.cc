@@ -13,9 +13,11 @@ namespace pallas_sim {
 namespace {
 
 void SemaphoreSignal(const ir::Op& op, OpBuilder& builder) {
-  const SemaphoreOperand semaphore = SemaphoreOperand(op.Operand(0), op, builder).Feed(builder);
+  const AddressOperands address(op, 2, builder);
+  const SemaphoreOperand semaphore =
+      SemaphoreOperand(op.Operand(0), op, builder).Feed(builder, address.is_remote());
   const Slot amount = IntegerSlot(op.Operand(1), op, builder);
-  builder.Emit([=, address = AddressOperands(op, 2, builder), site = op.site](Frame& frame) {
+  builder.Emit([=, site = op.site](Frame& frame) {
     Processor& processor = frame.processor();
     Semaphore& target = semaphore.On(frame, semaphore.OwnerAt(frame, address.Read(frame)));
     processor.Signal(target, processor.Decide(frame[amount], "a signal's amount", site), site);

@@ -166,12 +166,14 @@ void StoreView(Frame& frame, const View& view, Slot value, bool add, const Site*
     return StoreSelection(frame, view, AllInArray(view), value, add, site);
   }
   ReclaimFrom(frame, *view.buffer);
+  if (IsPacked(view.type)) frame.Await(value);
   StoreElements(frame, Footprint(view), view.type, PayloadOf(frame[value], view, add), site);
 }
 
 void StoreSelection(Frame& frame, const View& view, const Selection& selection, Slot value,
                     bool add, const Site* site) {
   ReclaimFrom(frame, *view.buffer);
+  frame.Await(value);
   const std::vector<Run> runs = RunsOf(view, selection);
   Payload payload = PayloadOf(frame[value], view, add);
   const auto compact = [&](const std::byte*& elements) {

@@ -18,8 +18,11 @@ bool IsStatic(const Shape& shape) { return std::ranges::count(shape, ir::kDynami
 template <typename Change>
 void EmitView(const ir::Op& op, OpBuilder& builder, const Change& change) {
   const ViewSlot source = builder.ViewOf(op.Operand(0));
-  const ViewSlot result = builder.ViewOf(op.Result());
-  builder.Emit([=](Frame& frame) { change(frame.view(result) = frame.view(source), frame); });
+  const ViewSlot result = builder.compiler().ViewMadeOf(op.Result(), op.Operand(0));
+  builder.Emit([=](Frame& frame) {
+    if (result != source) frame.view(result) = frame.view(source);
+    change(frame.view(result), frame);
+  });
 }
 
 void RequireSameElements(const ir::Op& op) {

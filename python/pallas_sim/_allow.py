@@ -10,6 +10,7 @@ from pallas_sim import _engine
 from pallas_sim._errors import UsageError
 
 _FIELDS = {"kind": str, "file": str, "line": int, "kernel": str, "reason": str}
+_LINES = range(1, 2**31)
 # After these a launch has no result, and the kernel is not at fault.
 NOT_FAULTS = ("not-simulated", "interrupted")
 
@@ -41,9 +42,6 @@ def _problem_with(rule: Any) -> str | None:
     if not rule.keys() & {"kind", "file", "kernel"}:
         return "names no kind, file or kernel"
     return None
-
-
-_LINES = range(1, 2**31)
 
 
 def project_rules(folder: Path) -> list[_engine.AllowRule]:

@@ -67,7 +67,9 @@ class Options:
     spin_budget: int | None = _option(
         None, "rounds of one while loop that count as spinning for ever (default: 1e7)", "N", int
     )
-    threads: int | None = _option(None, "host threads for large ops (default: all cores)", "N", int)
+    threads: int | None = _option(
+        None, "host threads for arithmetic and copies (default: all cores)", "N", int
+    )
     report: Path | None = _option(None, "write findings and launches as JSON", "F.json")
     sarif: Path | None = _option(None, "write findings as SARIF, for code scanning", "F.sarif")
     trace: Path | None = _option(None, "write a Perfetto trace", "F.pftrace")

@@ -55,3 +55,93 @@ def outcome(threads, dtype, folder):
 def test_results_findings_and_traces_are_the_same_on_any_number_of_threads(dtype, tmp_path):
     one, two, five = (outcome(threads, dtype, tmp_path) for threads in (1, 2, 5))
     assert one == two == five
+
+
+SIDE = 128
+
+
+def random_step(rng, blocks, hbm, sems):
+    """One statement on random buffers. It may well race with a neighbour's copies."""
+    a, b, out = (blocks.at[i] for i in rng.integers(blocks.shape[0], size=3))
+    rows = pl.ds(8 * int(rng.integers(8)), SIDE // 2)
+    me = jax.lax.axis_index("ring")
+    match rng.integers(9):
+        case 0:
+            out[...] = jnp.tanh(jnp.dot(a[...], b[...]) / 8 + out[...])
+        case 1:
+            out[...] = jnp.dot(a[...], b[...].T) / 16
+        case 2:
+            out[...] = a[...] - 0.5 * b[...] + me / 64
+        case 3:
+            out[...] = a[...] / (1 + abs(b[...]).max(axis=1, keepdims=True))
+        case 4:
+            earlier = a[...]
+            pltpu.sync_copy(hbm, a)
+            out[...] = earlier + a[...]
+        case 5:
+            pltpu.sync_copy(a.at[rows], hbm.at[: SIDE // 2])
+        case 6:
+            out[rows, :] = a[: SIDE // 2, :]
+        case _:
+            peer = {"ring": (me + int(rng.integers(1, DEVICES))) % DEVICES}
+            copy = pltpu.make_async_remote_copy(a, out, sems.at[0], sems.at[1], peer)
+            copy.start()
+            copy.wait()
+
+
+def after_random_steps(seed, threads):
+    def kernel(x_ref, blocks, hbm, sems):
+        blocks[...] = x_ref[...]
+        pltpu.sync_copy(blocks.at[0], hbm)
+
+        @pl.loop(0, 3)
+        def _(_):
+            rng = np.random.default_rng(seed)
+            for _ in range(16):
+                random_step(rng, blocks, hbm, sems)
+
+    x = np.random.default_rng(seed).normal(size=(DEVICES * 4, SIDE, SIDE)).astype(np.float32)
+    with pallas_sim.simulate(devices=DEVICES, threads=threads, allow=[{"kind": "race"}]) as run:
+        call = pl.pallas_call(
+            kernel,
+            out_shape=[jax.ShapeDtypeStruct(s, x.dtype) for s in ((4, SIDE, SIDE), (SIDE, SIDE))],
+            out_specs=[pl.BlockSpec(), pl.BlockSpec(memory_space=pl.ANY)],
+            scratch_shapes=[pltpu.SemaphoreType.DMA((2,))],
+        )
+        mesh, spec = jax.make_mesh((DEVICES,), ("ring",)), jax.P("ring")
+        on_ring = jax.shard_map(call, mesh=mesh, in_specs=spec, out_specs=spec, check_vma=False)
+        results = jax.jit(on_ring)(jax.device_put(x, jax.NamedSharding(mesh, spec)))
+    assert all(np.isfinite(result).all() for result in results)
+    return [np.asarray(result).tobytes() for result in results], str(run)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_devices_that_compute_on_several_threads_give_the_bits_of_one_even_if_they_race(seed):
+    assert after_random_steps(seed, 1) == after_random_steps(seed, 2) == after_random_steps(seed, 4)
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_the_two_cores_of_a_megacore_compute_their_own_blocks(threads, start_run):
+    def kernel(x_ref, w_ref, out_ref):
+        @pl.when(pl.program_id(1) == 0)
+        def _():
+            out_ref[...] = jnp.zeros_like(out_ref)
+
+        out_ref[...] += x_ref[...] @ w_ref[...]
+
+    run = start_run(chip="v5p", threads=threads)
+    rng = np.random.default_rng(0)
+    x, w = (rng.integers(-4, 4, s).astype(np.float32) for s in ((1000, 512), (512, 256)))
+    product = pl.pallas_call(
+        kernel,
+        out_shape=jax.ShapeDtypeStruct((1000, 256), jnp.float32),
+        grid=(8, 4),
+        in_specs=[
+            pl.BlockSpec((128, 128), lambda i, k: (i, k)),
+            pl.BlockSpec((128, 256), lambda i, k: (k, 0)),
+        ],
+        out_specs=pl.BlockSpec((128, 256), lambda i, k: (i, 0)),
+        compiler_params=pltpu.CompilerParams(dimension_semantics=("parallel", "arbitrary")),
+    )(x, w)
+    np.testing.assert_array_equal(product, x @ w)
+    assert not run.findings

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstring>
 
+#include "programs/launch/processor.h"
 #include "programs/ops/compute/families.h"
 #include "programs/ops/compute/product.h"
 #include "programs/ops/compute/verify.h"
@@ -52,6 +53,9 @@ std::array<Side, 2> SidesOf(const ir::Op& op) {
 
 struct Matmul {
   void operator()(Frame& frame) const {
+    const Origin origin = OriginOf(frame, operands);
+    if (is_plain && origin == kDefined) return MultiplyInJob(frame);
+    for (const Port& operand : operands) frame.Await(operand.slot);
     const simd::Reading reading = SumReadingOf(gemm.spec());
     const HeldBytes lhs = InOrder(frame, 0, {frame[operands[0].slot].data});
     const HeldBytes rhs = InOrder(frame, 1, {frame[operands[1].slot].data});
@@ -60,13 +64,29 @@ struct Matmul {
       Multiply(frame, gemm, {lhs.data, rhs.data, addend.data, output});
     });
 
-    const Origin origin = OriginOf(frame, operands);
     if (origin == kDefined) return;
     const PooledBlock flags = frame.Scratch(result.elements * simd::kLaneBytes);
     simd::Convert({}, UndefinedFlagsOf(frame, operands[2]).data, flags.data(), result.elements);
     FlagUndefinedProducts(gemm.spec(), InOrder(frame, 0, ShadowOf(frame, operands[0])).data,
                           InOrder(frame, 1, ShadowOf(frame, operands[1])).data, flags.data());
     SetUndefinedWhere(frame, result, origin, flags.data());
+  }
+
+  void MultiplyInJob(Frame& frame) const {
+    constexpr int64_t kProductsPerNanosecond = 100;
+    const simd::Gemm::Arrays arrays = {frame[operands[0].slot].data, frame[operands[1].slot].data,
+                                       starts_at_zero ? nullptr : frame[operands[2].slot].data,
+                                       frame.Allocate(result.slot)};
+    const size_t scratch_bytes = gemm.ScratchBytes(frame.threads());
+    const PooledBlock scratch = frame.Scratch(scratch_bytes);
+    const std::array bytes = {frame.BytesRead(operands[0].slot), frame.BytesRead(operands[1].slot),
+                              frame.BytesRead(operands[2].slot),
+                              HostBytes::Written(arrays.output, frame[result.slot].bytes),
+                              HostBytes::Written(scratch.data(), scratch_bytes)};
+    frame.processor().Compute(bytes, result.elements * gemm.spec().depth / kProductsPerNanosecond,
+                              [this, arrays, room = scratch.data()](ThreadPool& threads) {
+                                gemm.Run(arrays, room, threads);
+                              });
   }
 
   HeldBytes InOrder(Frame& frame, size_t side, HeldBytes data) const {
@@ -78,6 +98,8 @@ struct Matmul {
   std::array<StridedCopy, 2> orders;
   simd::Gemm gemm;
   bool starts_at_zero;
+  // Nothing has to be rearranged or converted before the product, or after.
+  bool is_plain;
 };
 
 StridedCopy InOrderOf(const ir::Op& op, const ir::Type& type, std::initializer_list<Shape> parts) {
@@ -109,11 +131,16 @@ void CompileMatmul(const ir::Op& op, OpBuilder& builder) {
   spec.columns = ElementCount(SizesOf(rhs, right.free));
   spec.depth = ElementCount(depths);
   spec.rhs_transposed = transposed.is_plain_copy();
+  const StridedCopy& rhs_order = spec.rhs_transposed ? transposed : plain;
+  builder.AwaitsOperandsItself();
   builder.Emit(Matmul{.operands = PortsOf(builder, op.operands),
                       .result = Port(builder, op.Result()),
-                      .orders = {lhs_order, spec.rhs_transposed ? transposed : plain},
+                      .orders = {lhs_order, rhs_order},
                       .gemm = simd::Gemm(spec),
-                      .starts_at_zero = IsConstantZero(op.Operand(2))});
+                      .starts_at_zero = IsConstantZero(op.Operand(2)),
+                      .is_plain = lhs_order.is_plain_copy() && rhs_order.is_plain_copy() &&
+                                  op.Result().type.is_vector() &&
+                                  ValueBytesOf(op.Result().type.element) == simd::kLaneBytes});
 }
 
 constexpr auto kOps = std::to_array<OpDefinition>({{"tpu.matmul", Effect::kPure, CompileMatmul}});

@@ -60,6 +60,7 @@ void EmitAlias(const ir::Op& op, OpBuilder& builder) {
                  type.kind == op.Operand(0).type.kind,
              "a result of the operand's size");
   if (!type.is_vector()) return builder.compiler().ShareSlot(op.Result(), op.Operand(0));
+  builder.AwaitsOperandsItself();
   builder.Emit([result = builder.SlotOf(op.Result()), source = builder.SlotOf(op.Operand(0))](
                    Frame& frame) { frame.Alias(result, source); });
   if (op.operands.size() == 1 && type.elements() == op.Operand(0).type.elements()) {

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <vector>
 
+#include "programs/launch/processor.h"
 #include "programs/ops/compute/families.h"
 #include "programs/ops/compute/reduction.h"
 #include "programs/ops/compute/verify.h"
@@ -19,6 +20,11 @@ using simd::StoreAt;
 struct Reduction {
   void operator()(Frame& frame) const {
     const bool has_initial = operands.size() > 1;
+    const Origin origin = OriginOf(frame, operands);
+    const bool is_plain = result.element_bytes() == simd::kLaneBytes &&
+                          !frame[result.slot].is_scalar && !frame[operands[0].slot].is_scalar;
+    if (is_plain && origin == kDefined) return ReduceInJob(frame);
+    for (const Port& operand : operands) frame.Await(operand.slot);
     const HeldBytes input = LanesOf(frame, operands[0], reading);
     const HeldBytes initial = has_initial ? LanesOf(frame, operands[1], reading) : HeldBytes();
     SetLanes(frame, result, reading, [&](std::byte* output) {
@@ -26,12 +32,25 @@ struct Reduction {
                   &frame.threads());
     });
 
-    const Origin origin = OriginOf(frame, operands);
     if (origin == kDefined) return;
     const HeldBytes flags = has_initial ? UndefinedFlagsOf(frame, operands[1]) : HeldBytes();
     SetUndefinedWhere(
         frame, result, origin,
         reach.Of(frame, UndefinedFlagsOf(frame, operands[0]).data, flags.data).data());
+  }
+
+  void ReduceInJob(Frame& frame) const {
+    constexpr int64_t kLanesPerNanosecond = 4;
+    std::byte* const output = frame.Allocate(result.slot);
+    const PooledBlock scratch = frame.Scratch(reducer.scratch_bytes());
+    const std::array bytes = {frame.BytesRead(operands[0].slot),
+                              operands.size() > 1 ? frame.BytesRead(operands[1].slot) : HostBytes(),
+                              HostBytes::Written(output, frame[result.slot].bytes),
+                              HostBytes::Written(scratch.data(), reducer.scratch_bytes())};
+    frame.processor().Compute(
+        bytes, operands[0].elements / kLanesPerNanosecond,
+        [this, input = bytes[0].begin, initial = bytes[1].begin, output, room = scratch.data()](
+            ThreadPool& threads) { reducer.Run(input, initial, output, room, &threads); });
   }
 
   // The input, and perhaps the results' initial values.
@@ -57,6 +76,7 @@ void EmitReduction(const ir::Op& op, OpBuilder& builder, const Shape& dimensions
   RequireResultShape(op, ReducedShape(input.shape, dimensions, keeps_rank));
   op.Require(op.Result().type.element == input.element, "one element type");
   const ReductionKind kind = ReductionKindOf(op, input.element);
+  builder.AwaitsOperandsItself();
   builder.Emit(Reduction{.operands = PortsOf(builder, op.operands),
                          .result = Port(builder, op.Result()),
                          .reading = kind.reading,

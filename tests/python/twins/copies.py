@@ -269,3 +269,15 @@ def poll_of_a_semaphore_that_nobody_signals(bug):
 
     x = numbers(*TILE)
     return call(kernel, x, [VMEM], [REGULAR])(x), x
+
+
+@twin("deadlock", "")
+def regular_semaphore_counts_the_copies_that_are_not_empty(bug):
+    def kernel(sizes, x_ref, o_hbm, sem):
+        for i in range(3):
+            part = pl.ds(0, pl.multiple_of(sizes[i], 8))
+            pltpu.async_copy(x_ref.at[i, part], o_hbm.at[i, part], sem)
+        pl.semaphore_wait(sem, 3 if bug else 2)  # here
+
+    x = numbers(3, *TILE)
+    return call(kernel, x, [SMEM, VMEM], [REGULAR], ANY)(np.int32([8, 0, 8]), x)[::2], x[::2]

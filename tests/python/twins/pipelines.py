@@ -47,6 +47,18 @@ def in_place_pipeline_that_fetches_the_block_before(bug):
     return in_place(x), x + 1  # here
 
 
+@twin("race", "`sum_ref`")
+def aliased_sum_that_comes_back_to_a_block_too_soon(bug):
+    def kernel(x_ref, sum_ref, o_ref):
+        o_ref[...] = sum_ref[...] + x_ref[...]
+
+    x, slots = numbers(48, 128), 2 if bug else 3
+    slot = pl.BlockSpec(TILE, lambda i: (i % slots, 0))
+    options = {"grid": (6,), "in_specs": [rows(), slot], "out_specs": slot}
+    add = pl.pallas_call(kernel, array(24, 128), input_output_aliases={1: 0}, **options)
+    return add(x, np.zeros((24, 128), np.float32)), x[:24] + x[24:]  # here
+
+
 def _double(x_ref, o_ref):
     o_ref[...] = 2 * x_ref[...]
 

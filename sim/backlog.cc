@@ -1,0 +1,186 @@
+#include "sim/backlog.h"
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <system_error>
+#include <thread>
+
+#include "absl/container/inlined_vector.h"
+#include "sim/float_mode.h"
+#include "sim/spin.h"
+
+namespace pallas_sim {
+namespace {
+
+// A shorter job is done before another thread could hear of it.
+constexpr int64_t kShortestNanoseconds = 2'000;
+// A longer one loses nothing by being shared, and a queue full of them would hold up Ctrl-C.
+constexpr int64_t kLongestNanoseconds = 10'000'000;
+// With fewer cores than threads, sharing wins once a job has this much for more threads than cores.
+constexpr int64_t kNanosecondsPerShare = 40'000;
+constexpr uint64_t kJobsPerQueue = 16;
+
+}  // namespace
+
+// Jobs that run one after another, on its worker or on the owner's thread if that waits for them.
+// They are counted from 0 within the queue.
+class Backlog::Queue {
+ public:
+  // Throws std::system_error. It keeps its part of `unfinished` up to date.
+  explicit Queue(int64_t& unfinished) : unfinished_(unfinished), worker_([this] { Serve(); }) {}
+  Queue(const Queue&) = delete;
+  Queue& operator=(const Queue&) = delete;
+  ~Queue() {
+    stopping_ = true;
+    doorbell_.Ring();
+    worker_.join();
+  }
+
+  bool empty() const { return begin_ == end_; }
+  uint64_t end() const { return end_; }
+  // For a queue that is not empty.
+  uint64_t first_number() const { return jobs_[begin_ % kJobsPerQueue].number; }
+
+  void Push(uint64_t number, std::span<const HostBytes> bytes, std::function<void()> run) {
+    if (end_ - begin_ == kJobsPerQueue) FinishBefore(begin_ + 1);
+    Job& job = jobs_[end_ % kJobsPerQueue];
+    job.number = number;
+    job.bytes.assign(bytes.begin(), bytes.end());
+    runs_[end_ % kJobsPerQueue] = std::move(run);
+    ++unfinished_;
+    posted_ = ++end_;
+    doorbell_.Ring();
+  }
+
+  // Past the last job that conflicts with them, or 0.
+  uint64_t EndOfConflicts(const HostBytes& bytes) const {
+    const auto conflicts = [&](const HostBytes& used) { return used.ConflictsWith(bytes); };
+    for (uint64_t end = end_; end > begin_; --end) {
+      if (std::ranges::any_of(jobs_[(end - 1) % kJobsPerQueue].bytes, conflicts)) return end;
+    }
+    return 0;
+  }
+
+  void DropFinished() {
+    const uint64_t finished = progress_.load(std::memory_order_acquire) / 2;
+    unfinished_ -= static_cast<int64_t>(finished - begin_);
+    begin_ = finished;
+  }
+
+  void FinishBefore(uint64_t end) {
+    const ScopedFlushToZero flush;
+    for (DropFinished(); begin_ < end; DropFinished()) {
+      if (!TryNext(end)) SpinBriefly([&] { return progress_ != 2 * begin_ + 1; });
+    }
+  }
+
+ private:
+  struct Job {
+    uint64_t number = 0;
+    absl::InlinedVector<HostBytes, 6> bytes;
+  };
+
+  bool CanStart(uint64_t progress, uint64_t end) const {
+    return progress % 2 == 0 && progress / 2 < end;
+  }
+
+  bool TryNext(uint64_t end) {
+    uint64_t progress = progress_.load(std::memory_order_relaxed);
+    if (!CanStart(progress, end) || !progress_.compare_exchange_strong(progress, progress + 1)) {
+      return false;
+    }
+    runs_[progress / 2 % kJobsPerQueue]();
+    progress_ = progress + 2;
+    // The worker may have gone to sleep while the owner took its turn.
+    doorbell_.Ring();
+    return true;
+  }
+
+  void Serve() {
+    const ScopedFlushToZero flush;
+    while (!stopping_) {
+      if (TryNext(posted_)) continue;
+      doorbell_.Await([this] { return stopping_ || CanStart(progress_, posted_); });
+    }
+  }
+
+  // The owner's alone.
+  int64_t& unfinished_;
+  std::array<Job, kJobsPerQueue> jobs_;
+  uint64_t begin_ = 0;
+  uint64_t end_ = 0;
+
+  alignas(64) std::array<std::function<void()>, kJobsPerQueue> runs_;
+  alignas(64) std::atomic<uint64_t> posted_ = 0;
+  std::atomic<bool> stopping_ = false;
+  Doorbell doorbell_;
+  // Twice the finished jobs, and one more while a job runs.
+  alignas(64) std::atomic<uint64_t> progress_ = 0;
+  std::thread worker_;
+};
+
+Backlog::Backlog(ThreadPool& threads) : threads_(threads) {}
+
+Backlog::~Backlog() { Close(); }
+
+void Backlog::Open(int cores) {
+  const int wanted = std::min(cores, threads_.threads());
+  if (wanted < 2) return;
+  try {
+    while (std::ssize(queues_) + 1 < wanted)
+      queues_.push_back(std::make_unique<Queue>(unfinished_));
+  } catch (const std::exception&) {
+    // The host has no thread or no memory for it, and the run can do without.
+    return;
+  }
+  longest_queued_ =
+      cores >= threads_.threads() ? kLongestNanoseconds : cores * kNanosecondsPerShare;
+}
+
+void Backlog::Close() {
+  StopQueueing();
+  for (const auto& queue : queues_) {
+    if (!queue->empty()) queue->FinishBefore(queue->end());
+  }
+}
+
+Backlog::Queue* Backlog::QueueFor(int core, int64_t nanoseconds) {
+  const size_t thread = core % (queues_.size() + 1);
+  if (thread == 0) return nullptr;
+  Queue& queue = *queues_[thread - 1];
+  // A short job may well need the result of one that is still queued.
+  return nanoseconds >= kShortestNanoseconds || !queue.empty() ? &queue : nullptr;
+}
+
+void Backlog::Post(Queue& queue, std::span<const HostBytes> bytes, std::function<void()> job) {
+  for (const HostBytes& some : bytes) AwaitConflicts(some, &queue);
+  queue.DropFinished();
+  queue.Push(++last_job_, bytes, std::move(job));
+}
+
+bool Backlog::AwaitConflicts(const HostBytes& bytes, const Queue* except) {
+  bool any = false;
+  for (const auto& queue : queues_) {
+    const uint64_t end = queue.get() == except ? 0 : queue->EndOfConflicts(bytes);
+    if (end == 0) continue;
+    queue->FinishBefore(end);
+    any = true;
+  }
+  return any;
+}
+
+bool Backlog::HasConflict(const HostBytes& bytes) const {
+  return std::ranges::any_of(queues_,
+                             [&](const auto& queue) { return queue->EndOfConflicts(bytes) != 0; });
+}
+
+bool Backlog::HasFinishedUpTo(uint64_t job) {
+  return std::ranges::all_of(queues_, [&](const auto& queue) {
+    const auto is_past = [&] { return queue->empty() || queue->first_number() > job; };
+    if (!is_past()) queue->DropFinished();
+    return is_past();
+  });
+}
+
+}  // namespace pallas_sim

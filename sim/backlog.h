@@ -1,0 +1,95 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "sim/thread_pool.h"
+
+namespace pallas_sim {
+
+// Host memory that a job reads or writes.
+struct HostBytes {
+  static HostBytes Read(const std::byte* data, size_t size) { return {data, data + size, false}; }
+  static HostBytes Written(const std::byte* data, size_t size) { return {data, data + size, true}; }
+
+  bool ConflictsWith(const HostBytes& other) const {
+    const std::less<> before;
+    return (written || other.written) && before(begin, other.end) && before(other.begin, end);
+  }
+
+  const std::byte* begin = nullptr;
+  const std::byte* end = nullptr;
+  bool written = false;
+};
+
+// Arithmetic and copies that the simulation has moved past, and that other host threads finish.
+//
+// All cores take turns on one thread, which decides the order of every event. Only their bytes lag
+// behind: each core's jobs go to one thread's queue, so that cores which do not depend on each
+// other compute at once. Whatever touches bytes first waits for the earlier jobs that conflict with
+// it. So the values are those of one thread, even where a kernel races.
+class Backlog {
+ public:
+  // `threads` must outlive it. It gets the jobs that are better shared than queued.
+  explicit Backlog(ThreadPool& threads);
+  Backlog(const Backlog&) = delete;
+  Backlog& operator=(const Backlog&) = delete;
+  ~Backlog();
+
+  ThreadPool& threads() const { return threads_; }
+  bool is_open() const { return longest_queued_ >= 0; }
+  bool empty() const { return unfinished_ == 0; }
+
+  // Lets jobs be queued, if there are threads and cores enough to gain by that.
+  void Open(int cores);
+  // Returns once all jobs are done. Later ones run at once.
+  void Close();
+
+  // Has `job(ThreadPool&)` run, now or from a copy. It must not throw, and of what can change it
+  // may touch only `bytes`. `core` counts from 0, and `nanoseconds` is a guess at its time.
+  template <typename Job>
+  void Run(int core, std::span<const HostBytes> bytes, int64_t nanoseconds, const Job& job) {
+    const bool shares = nanoseconds > longest_queued_;
+    if (Queue* queue = shares ? nullptr : QueueFor(core, nanoseconds)) {
+      return Post(*queue, bytes, [this, job] { job(alone_); });
+    }
+    for (const HostBytes& some : bytes) Await(some);
+    job(shares ? threads_ : alone_);
+  }
+
+  // Call it before touching the bytes outside a job. Returns whether any job was in the way.
+  bool Await(const HostBytes& bytes) { return unfinished_ > 0 && AwaitConflicts(bytes, nullptr); }
+  // For kernels that need their results at once: queues would only make them wait.
+  void StopQueueing() { longest_queued_ = -1; }
+
+  // Whether a job that may be unfinished conflicts with them.
+  bool IsUsing(const HostBytes& bytes) const { return unfinished_ > 0 && HasConflict(bytes); }
+  // Jobs are numbered from 1 as they are queued.
+  uint64_t last_job() const { return last_job_; }
+  bool HasFinishedUpTo(uint64_t job);
+
+ private:
+  class Queue;
+
+  // Null for a job that is to run here and now.
+  Queue* QueueFor(int core, int64_t nanoseconds);
+  void Post(Queue& queue, std::span<const HostBytes> bytes, std::function<void()> job);
+  bool HasConflict(const HostBytes& bytes) const;
+  bool AwaitConflicts(const HostBytes& bytes, const Queue* except);
+
+  ThreadPool& threads_;
+  ThreadPool alone_{1};
+  // One for each thread but this one.
+  std::vector<std::unique_ptr<Queue>> queues_;
+  // In nanoseconds. Negative while it is closed.
+  int64_t longest_queued_ = -1;
+  uint64_t last_job_ = 0;
+  // As far as this thread has seen.
+  int64_t unfinished_ = 0;
+};
+
+}  // namespace pallas_sim

@@ -1,0 +1,103 @@
+#include "sim/backlog.h"
+
+#include <gmock/gmock.h>
+
+#include <array>
+#include <atomic>
+#include <random>
+#include <thread>
+#include <vector>
+
+#include "sim/random.h"
+
+namespace pallas_sim {
+namespace {
+
+constexpr int64_t kWorthQueueing = 50'000;
+
+HostBytes BytesOf(std::span<uint64_t> words, bool written) {
+  const std::span<const std::byte> bytes = std::as_bytes(words);
+  return {bytes.data(), bytes.data() + bytes.size(), written};
+}
+
+// Random cores mix random stretches into each other, and the owner does so too in between.
+std::vector<uint64_t> AfterRandomJobs(int threads, int cores, unsigned seed) {
+  constexpr size_t kStretch = 64;
+  std::vector<uint64_t> words(16 * kStretch, 1);
+  ThreadPool pool(threads);
+  Backlog backlog(pool);
+  backlog.Open(cores);
+  std::mt19937 random(seed);
+  const auto anywhere = [&] {
+    return std::span(words).subspan(random() % (words.size() - kStretch), kStretch);
+  };
+  for (int i = 0; i < 2000; ++i) {
+    const std::span<uint64_t> from = anywhere();
+    const std::span<uint64_t> to = anywhere();
+    const std::array bytes = {BytesOf(from, false), BytesOf(to, true)};
+    const auto job = [from, to](ThreadPool& /*threads*/) {
+      for (size_t k = 0; k < kStretch; ++k) to[k] = Mix(to[k], from[k]);
+    };
+    const auto core = static_cast<int>(random() % 8);
+    const int64_t nanoseconds = int64_t{1} << random() % 26;
+    if (random() % 8 != 0) {
+      backlog.Run(core, bytes, nanoseconds, job);
+      continue;
+    }
+    for (const HostBytes& some : bytes) backlog.Await(some);
+    job(pool);
+  }
+  backlog.Close();
+  return words;
+}
+
+TEST(Backlog, GivesTheValuesOfOneThread) {
+  for (unsigned seed = 0; seed < 4; ++seed) {
+    const std::vector<uint64_t> expected = AfterRandomJobs(1, 8, seed);
+    EXPECT_EQ(AfterRandomJobs(2, 8, seed), expected);
+    EXPECT_EQ(AfterRandomJobs(5, 8, seed), expected);
+    EXPECT_EQ(AfterRandomJobs(5, 3, seed), expected);
+  }
+}
+
+TEST(Backlog, RunsTheJobsOfTwoCoresAtOnce) {
+  ThreadPool pool(2);
+  Backlog backlog(pool);
+  backlog.Open(2);
+  std::atomic<int> begun = 0;
+  const auto meet = [&](ThreadPool& /*threads*/) {
+    for (++begun; begun < 2;) std::this_thread::yield();
+  };
+  backlog.Run(1, {}, kWorthQueueing, meet);
+  backlog.Run(0, {}, kWorthQueueing, meet);
+  backlog.Close();
+  EXPECT_EQ(begun, 2);
+  EXPECT_EQ(backlog.last_job(), 1);
+}
+
+TEST(Backlog, ReadersWaitOnlyForWriters) {
+  ThreadPool pool(2);
+  Backlog backlog(pool);
+  backlog.Open(2);
+  std::array<uint64_t, 1> read = {};
+  std::array<uint64_t, 1> written = {};
+  backlog.Run(1, std::array{BytesOf(read, false), BytesOf(written, true)}, kWorthQueueing,
+              [&](ThreadPool& /*threads*/) { written[0] = read[0] + 1; });
+  EXPECT_FALSE(backlog.Await(BytesOf(read, false)));
+  EXPECT_TRUE(backlog.IsUsing(BytesOf(read, true)));
+  EXPECT_TRUE(backlog.Await(BytesOf(written, false)));
+  EXPECT_EQ(written[0], 1);
+  EXPECT_TRUE(backlog.HasFinishedUpTo(backlog.last_job()));
+}
+
+TEST(Backlog, LeavesALoneCoreAllThreadsToShareItsJobsAmong) {
+  ThreadPool pool(4);
+  Backlog backlog(pool);
+  backlog.Open(1);
+  int threads = 0;
+  backlog.Run(0, {}, kWorthQueueing, [&](ThreadPool& given) { threads = given.threads(); });
+  EXPECT_EQ(threads, 4);
+}
+
+}  // namespace
+}  // namespace pallas_sim
