@@ -19,6 +19,19 @@ void ForEachIn(const BitSet& set, int granule, Run run, absl::FunctionRef<void(R
   });
 }
 
+// The rows of a gather lie anywhere, so the host cannot guess the next.
+constexpr size_t kRunsAhead = 8;
+
+void Prefetch(const std::byte* data, Run run) {
+  constexpr int64_t kLine = 64;
+  const int64_t end = std::min(run.end / 8, run.begin / 8 + 8 * kLine);
+  for (int64_t at = run.begin / 8; at < end; at += kLine) {
+    __builtin_prefetch(data + at);
+    // GCC takes a loop of prefetches for one without effect, and drops it.
+    asm volatile("");
+  }
+}
+
 bool SameShape(const View& a, const View& b) {
   return BitsOf(a.type) == BitsOf(b.type) &&
          std::equal(a.dims.begin(), a.dims.end(), b.dims.begin(), b.dims.end(),
@@ -81,7 +94,9 @@ void Footprint::Read(std::byte* stream, ThreadPool* threads) const {
   AwaitJobs(/*writes=*/false);
   if (view_ != nullptr && (view_->elements() == 0 || GatherStrided(*view_, stream, threads)))
     return;
+  size_t ahead = kRunsAhead;
   ForEach([&](Run run, int64_t position) {
+    if (ahead < runs_.size()) Prefetch(buffer_->data, runs_[ahead++]);
     CopyBits(stream, position, buffer_->data, run.begin, run.end - run.begin);
   });
 }

@@ -42,7 +42,7 @@ options:
   --trace F.pftrace   write a Perfetto trace
   --html F.html       write a timeline page
   --seed S            another schedule than the captured one
-  --threads N         host threads for large ops (default: all cores)
+  --threads N         host threads for arithmetic and copies (default: all cores)
   --unfinished        accept the .partial file of a run that was killed
   -q, --quiet         leave out the kernels' timing
   -h, --help          show this

@@ -16,10 +16,15 @@ namespace {
 // A shorter job is done before another thread could hear of it.
 constexpr int64_t kShortestNanoseconds = 2'000;
 // A longer one loses nothing by being shared, and a queue full of them would hold up Ctrl-C.
-constexpr int64_t kLongestNanoseconds = 10'000'000;
+constexpr int64_t kLongestNanoseconds = 5'000'000;
 // With fewer cores than threads, sharing wins once a job has this much for more threads than cores.
 constexpr int64_t kNanosecondsPerShare = 40'000;
-constexpr uint64_t kJobsPerQueue = 16;
+// A lone core's queue never runs dry, so its worker hears of a job for next to nothing.
+constexpr int64_t kShortestAloneNanoseconds = 200;
+constexpr int64_t kLongestAloneNanoseconds = 4'000;
+// Fewer do not repay waking it.
+constexpr int64_t kJobsBeforeQueueingAlone = 32;
+constexpr uint64_t kJobsPerQueue = 32;
 
 }  // namespace
 
@@ -49,7 +54,13 @@ class Backlog::Queue {
     job.bytes.assign(bytes.begin(), bytes.end());
     runs_[end_ % kJobsPerQueue] = std::move(run);
     ++unfinished_;
-    posted_ = ++end_;
+    posted_.store(++end_, std::memory_order_release);
+    doorbell_.Ring();
+  }
+
+  // Push does not wait for its store to reach the worker, and so may just miss it falling asleep.
+  void WakeForSure() {
+    posted_ = end_;
     doorbell_.Ring();
   }
 
@@ -68,11 +79,15 @@ class Backlog::Queue {
     begin_ = finished;
   }
 
-  void FinishBefore(uint64_t end) {
+  // Returns whether any was left.
+  bool FinishBefore(uint64_t end) {
+    DropFinished();
+    if (begin_ >= end) return false;
     const ScopedFlushToZero flush;
-    for (DropFinished(); begin_ < end; DropFinished()) {
+    for (; begin_ < end; DropFinished()) {
       if (!TryNext(end)) SpinBriefly([&] { return progress_ != 2 * begin_ + 1; });
     }
+    return true;
   }
 
  private:
@@ -125,17 +140,23 @@ Backlog::Backlog(ThreadPool& threads) : threads_(threads) {}
 Backlog::~Backlog() { Close(); }
 
 void Backlog::Open(int cores) {
-  const int wanted = std::min(cores, threads_.threads());
-  if (wanted < 2) return;
+  if (cores == 0 || threads_.threads() == 1) return;
   try {
-    while (std::ssize(queues_) + 1 < wanted)
+    while (std::ssize(queues_) + 1 < std::clamp(cores, 2, threads_.threads())) {
       queues_.push_back(std::make_unique<Queue>(unfinished_));
+    }
   } catch (const std::exception&) {
     // The host has no thread or no memory for it, and the run can do without.
     return;
   }
-  longest_queued_ =
-      cores >= threads_.threads() ? kLongestNanoseconds : cores * kNanosecondsPerShare;
+  has_one_core_ = cores == 1;
+  short_jobs_ = 0;
+  if (has_one_core_) {
+    longest_queued_ = kLongestAloneNanoseconds;
+  } else {
+    longest_queued_ =
+        cores >= threads_.threads() ? kLongestNanoseconds : cores * kNanosecondsPerShare;
+  }
 }
 
 void Backlog::Close() {
@@ -146,17 +167,24 @@ void Backlog::Close() {
 }
 
 Backlog::Queue* Backlog::QueueFor(int core, int64_t nanoseconds) {
-  const size_t thread = core % (queues_.size() + 1);
+  const size_t thread = has_one_core_ ? 1 : core % (queues_.size() + 1);
   if (thread == 0) return nullptr;
   Queue& queue = *queues_[thread - 1];
   // A short job may well need the result of one that is still queued.
-  return nanoseconds >= kShortestNanoseconds || !queue.empty() ? &queue : nullptr;
+  if (!queue.empty()) return &queue;
+  const bool repays = has_one_core_ ? nanoseconds >= kShortestAloneNanoseconds &&
+                                          ++short_jobs_ > kJobsBeforeQueueingAlone
+                                    : nanoseconds >= kShortestNanoseconds;
+  return repays ? &queue : nullptr;
 }
 
 void Backlog::Post(Queue& queue, std::span<const HostBytes> bytes, std::function<void()> job) {
   for (const HostBytes& some : bytes) AwaitConflicts(some, &queue);
-  queue.DropFinished();
   queue.Push(++last_job_, bytes, std::move(job));
+  // Each of these waits for the other core's cache, which takes as long as a lone core's job.
+  if (has_one_core_) return;
+  queue.WakeForSure();
+  queue.DropFinished();
 }
 
 bool Backlog::AwaitConflicts(const HostBytes& bytes, const Queue* except) {
@@ -164,8 +192,7 @@ bool Backlog::AwaitConflicts(const HostBytes& bytes, const Queue* except) {
   for (const auto& queue : queues_) {
     const uint64_t end = queue.get() == except ? 0 : queue->EndOfConflicts(bytes);
     if (end == 0) continue;
-    queue->FinishBefore(end);
-    any = true;
+    any = queue->FinishBefore(end) || any;
   }
   return any;
 }

@@ -32,6 +32,9 @@ struct HostBytes {
 // behind: each core's jobs go to one thread's queue, so that cores which do not depend on each
 // other compute at once. Whatever touches bytes first waits for the earlier jobs that conflict with
 // it. So the values are those of one thread, even where a kernel races.
+//
+// A lone core gains only if its jobs take no longer than the steps and checks between them, which
+// they can then overlap. It stops queueing at its first longer job.
 class Backlog {
  public:
   // `threads` must outlive it. It gets the jobs that are better shared than queued.
@@ -44,7 +47,7 @@ class Backlog {
   bool is_open() const { return longest_queued_ >= 0; }
   bool empty() const { return unfinished_ == 0; }
 
-  // Lets jobs be queued, if there are threads and cores enough to gain by that.
+  // Lets jobs be queued, if there is another thread.
   void Open(int cores);
   // Returns once all jobs are done. Later ones run at once.
   void Close();
@@ -54,6 +57,7 @@ class Backlog {
   template <typename Job>
   void Run(int core, std::span<const HostBytes> bytes, int64_t nanoseconds, const Job& job) {
     const bool shares = nanoseconds > longest_queued_;
+    if (shares && has_one_core_) StopQueueing();
     if (Queue* queue = shares ? nullptr : QueueFor(core, nanoseconds)) {
       return Post(*queue, bytes, [this, job] { job(alone_); });
     }
@@ -61,7 +65,7 @@ class Backlog {
     job(shares ? threads_ : alone_);
   }
 
-  // Call it before touching the bytes outside a job. Returns whether any job was in the way.
+  // Call it before touching the bytes outside a job. Returns whether it had to wait.
   bool Await(const HostBytes& bytes) { return unfinished_ > 0 && AwaitConflicts(bytes, nullptr); }
   // For kernels that need their results at once: queues would only make them wait.
   void StopQueueing() { longest_queued_ = -1; }
@@ -87,6 +91,9 @@ class Backlog {
   std::vector<std::unique_ptr<Queue>> queues_;
   // In nanoseconds. Negative while it is closed.
   int64_t longest_queued_ = -1;
+  bool has_one_core_ = false;
+  // Since it was opened, and only for one core.
+  int64_t short_jobs_ = 0;
   uint64_t last_job_ = 0;
   // As far as this thread has seen.
   int64_t unfinished_ = 0;

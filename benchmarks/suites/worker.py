@@ -2,6 +2,7 @@
 
 import dataclasses
 import faulthandler
+import gc
 import importlib
 import json
 import re
@@ -19,6 +20,7 @@ from journal import Journal, Result, Sample
 # none, so it also ends after this many times as much by the clock.
 _WALL_FACTOR = 8
 _DETAILS_LENGTH = 6000
+_OBJECTS_PER_COLLECTION = 200_000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -120,6 +122,8 @@ class _Plugin:
 def main(text: str) -> int:
     fields = json.loads(text)
     job = Job(**{**fields, "sample": Sample(**fields["sample"])})
+    # Tracing makes millions of objects, which the collector would go through again and again.
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
     faulthandler.enable()
     for timer in (signal.SIGPROF, signal.SIGALRM):
         faulthandler.register(timer, chain=True)

@@ -5,6 +5,7 @@
 
 #include "dma/transfer.h"
 #include "memory/footprint.h"
+#include "programs/launch/bounds.h"
 #include "programs/launch/processor.h"
 
 // How a core reads, writes and copies memory: with the observers told, and undefined data followed.
@@ -19,26 +20,6 @@ struct Payload {
   // To add it to what is there, the type of its elements.
   std::optional<ElementType> add;
 };
-
-[[noreturn]] void ThrowOutOfBounds(const View& view, const Overrun& overrun, const Site* site);
-UndefinedSource LoadedOutOfBounds(const View& view, const Overrun& overrun, const Site* site);
-
-// Throws for a view that is out of bounds, and reports one whose address is undefined.
-inline void CheckAddress(const Processor& processor, const View& view, const Site* site) {
-  if (view.undefined_index != kDefined) {
-    processor.ReportDecision(view.undefined_index, "an address", site);
-  }
-  if (view.overrun.has_value()) ThrowOutOfBounds(view, *view.overrun, site);
-}
-
-// The same for an access that may not reach into padding.
-void CheckWholeArray(const Processor& processor, const View& view, const Site* site);
-
-// A SparseCore checks no bounds, and kernels that work have spare subcores copy from past the end
-// of one array in HBM to past the end of another. Warns of such a copy, and returns whether it is
-// one.
-bool WarnOfStrayCopy(const Processor& processor, const View& source, const View& target,
-                     const Site* site);
 
 // Returns where the undefined data in it comes from, if there is any. The caller then reads it.
 Origin OriginOfContents(const Processor& processor, const Footprint& source, const Site* site);

@@ -7,6 +7,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "memory/loop_nest.h"
 #include "programs/launch/device_launch.h"
 #include "programs/launch/memory_port.h"
 #include "programs/ops/families.h"
@@ -227,11 +228,18 @@ struct Rows {
       ForEachRun(view, {row * row_bits, (row + 1) * row_bits},
                  [&](Run run) { runs.push_back(run); });
     };
+    const bool is_contiguous = indexed.base == nullptr && LoopNest(indexed).loops.empty();
+    in_indexed.reserve(numbers.size());
     for (int64_t i = 0; i < std::ssize(numbers); ++i) {
       const int32_t row = numbers[i];
       if (row == ignored) continue;
       if (row < 0 || row >= extent) ThrowOutOfBounds(indexed, {site, 0, row, 1, extent}, site);
-      add(in_indexed, indexed, row);
+      if (is_contiguous && row_bits > 0) {
+        in_indexed.push_back(
+            {indexed.offset + row * row_bits, indexed.offset + (row + 1) * row_bits});
+      } else {
+        add(in_indexed, indexed, row);
+      }
       if (ignored.has_value()) add(in_dense, dense, i);
       ++count;
     }

@@ -145,3 +145,26 @@ def test_the_two_cores_of_a_megacore_compute_their_own_blocks(threads, start_run
     )(x, w)
     np.testing.assert_array_equal(product, x @ w)
     assert not run.findings
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_a_long_pipeline_of_small_blocks_carries_its_sum_and_can_branch_on_it(threads, start_run):
+    def kernel(x_ref, out_ref, total):
+        step = pl.program_id(0)
+        pl.when(step == 0)(lambda: total.set(jnp.zeros_like(total)))
+        total[...] += x_ref[...] * step
+        out_ref[...] = total[...]
+
+        @pl.when(step == 250)
+        def _():
+            pl.when(total[...].max() > 0)(lambda: out_ref.set(-total[...]))
+
+    run = start_run(threads=threads)
+    x = np.random.default_rng(0).integers(9, size=(300, 8, 512), dtype=np.int32)
+    block = pl.BlockSpec((None, 8, 512), lambda i: (i, 0, 0))
+    scratch = [pltpu.VMEM((8, 512), x.dtype)]
+    options = {"in_specs": [block], "out_specs": block, "scratch_shapes": scratch}
+    expected = np.cumsum(x * np.arange(300)[:, None, None], axis=0)
+    expected[250] *= -1
+    np.testing.assert_array_equal(pl.pallas_call(kernel, x, grid=(300,), **options)(x), expected)
+    assert not run.findings

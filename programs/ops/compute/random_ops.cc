@@ -5,17 +5,12 @@
 #include "programs/ops/compute/families.h"
 #include "programs/ops/compute/values.h"
 #include "programs/ops/compute/verify.h"
+#include "sim/random.h"
 
 namespace pallas_sim::compute {
 namespace {
 
 constexpr uint64_t kIncrement = 0x9E37'79B9'7F4A'7C15;
-
-uint64_t Mix(uint64_t x) {
-  x = (x ^ (x >> 30)) * 0xBF58'476D'1CE4'E5B9;
-  x = (x ^ (x >> 27)) * 0x94D0'49BB'1331'11EB;
-  return x ^ (x >> 31);
-}
 
 struct Generator : UnitState {
   static constexpr UnitStateSlot kSlot = UnitStateSlot::kRandom;

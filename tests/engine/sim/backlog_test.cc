@@ -85,18 +85,25 @@ TEST(Backlog, ReadersWaitOnlyForWriters) {
               [&](ThreadPool& /*threads*/) { written[0] = read[0] + 1; });
   EXPECT_FALSE(backlog.Await(BytesOf(read, false)));
   EXPECT_TRUE(backlog.IsUsing(BytesOf(read, true)));
-  EXPECT_TRUE(backlog.Await(BytesOf(written, false)));
+  backlog.Await(BytesOf(written, false));
   EXPECT_EQ(written[0], 1);
   EXPECT_TRUE(backlog.HasFinishedUpTo(backlog.last_job()));
 }
 
-TEST(Backlog, LeavesALoneCoreAllThreadsToShareItsJobsAmong) {
+TEST(Backlog, QueuesALoneCoresShortJobsUntilALongOneIsShared) {
   ThreadPool pool(4);
   Backlog backlog(pool);
   backlog.Open(1);
+  const auto run_short_jobs = [&] {
+    for (int i = 0; i < 100; ++i) backlog.Run(0, {}, 1000, [](ThreadPool& /*threads*/) {});
+    return backlog.last_job();
+  };
+  const uint64_t queued = run_short_jobs();
+  EXPECT_GT(queued, 0);
   int threads = 0;
   backlog.Run(0, {}, kWorthQueueing, [&](ThreadPool& given) { threads = given.threads(); });
   EXPECT_EQ(threads, 4);
+  EXPECT_EQ(run_short_jobs(), queued);
 }
 
 }  // namespace

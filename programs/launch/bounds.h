@@ -1,0 +1,29 @@
+#pragma once
+
+#include "memory/view.h"
+#include "programs/launch/processor.h"
+
+// What happens when a view that leaves its buffer is accessed.
+namespace pallas_sim {
+
+[[noreturn]] void ThrowOutOfBounds(const View& view, const Overrun& overrun, const Site* site);
+UndefinedSource LoadedOutOfBounds(const View& view, const Overrun& overrun, const Site* site);
+
+// Throws for a view that is out of bounds, and reports one whose address is undefined.
+inline void CheckAddress(const Processor& processor, const View& view, const Site* site) {
+  if (view.undefined_index != kDefined) {
+    processor.ReportDecision(view.undefined_index, "an address", site);
+  }
+  if (view.overrun.has_value()) ThrowOutOfBounds(view, *view.overrun, site);
+}
+
+// The same for an access that may not reach into padding.
+void CheckWholeArray(const Processor& processor, const View& view, const Site* site);
+
+// A SparseCore checks no bounds, and kernels that work have spare subcores copy from past the end
+// of one array in HBM to past the end of another. Warns of such a copy, and returns whether it is
+// one.
+bool WarnOfStrayCopy(const Processor& processor, const View& source, const View& target,
+                     const Site* site);
+
+}  // namespace pallas_sim
