@@ -65,9 +65,13 @@ class Buffer {
   bool read_only = false;
   // Only its owner, and transfers that its owner starts, can touch it.
   bool private_to_owner = false;
+  // It is private, and only transfers write it.
+  bool may_borrow = false;
 
   // Null where a run skips the values.
   std::byte* data = nullptr;
+  // While `data` is borrowed from a read-only buffer: its own bytes. Otherwise null.
+  std::byte* own_data = nullptr;
   // Its jobs may still be using those bytes. It may be null.
   Backlog* backlog = nullptr;
   // Null while every bit is defined, and when nobody asks.

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "memory/bits.h"
+#include "memory/borrowing.h"
 #include "memory/definedness.h"
 #include "memory/loop_nest.h"
 #include "memory/strided_copy.h"
@@ -218,6 +219,7 @@ std::byte* ContiguousBytes(const View& view) {
 
 void ForgetContents(Buffer& buffer) {
   if (buffer.data == nullptr || buffer.bits() == 0) return;
+  EndBorrowing(buffer, /*keeps_contents=*/false);
   buffer.undefined = std::make_unique<Definedness>(buffer, true);
 }
 

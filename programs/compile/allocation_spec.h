@@ -43,6 +43,8 @@ struct AllocationSpec {
 
   // What the kernel's ops can do to it.
   bool written = false;
+  // By more than transfers.
+  bool stored_to = false;
   bool reached_by_others = false;
   std::vector<const Site*> feeders;
   // False where a timing-only run can do without.

@@ -136,6 +136,7 @@ std::shared_ptr<Allocation> LaunchMemory::NewAllocation(int index, const CoreId&
   allocation->read_only = !spec.written && !shared_in_time;
   allocation->private_to_owner =
       (spec.sharing == Sharing::kCore || one_core) && !spec.reached_by_others && !shared_in_time;
+  allocation->may_borrow = allocation->private_to_owner && !spec.stored_to && !spec.is_external();
   return allocation;
 }
 

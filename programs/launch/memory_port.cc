@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "memory/bits.h"
+#include "memory/borrowing.h"
 #include "memory/strided_copy.h"
 #include "programs/launch/device_launch.h"
 #include "programs/ops/compute/host_values.h"
@@ -115,6 +116,8 @@ void CopyDefined(const Processor& processor, const Footprint& source, const Foot
 
 void MoveBytes(const Processor& processor, const Footprint& source, const Footprint& target,
                std::optional<ElementType> add, const Site* site) {
+  if (!add.has_value() && BorrowInsteadOfCopying(source, target)) return;
+  EndBorrowing(target.buffer(), /*keeps_contents=*/true);
   const Origin origin = OriginOfContents(processor, source, site);
   if (origin == kDefined && !add.has_value()) return CopyDefined(processor, source, target);
   const PooledBlock stream = StreamFor(processor, source);
@@ -128,6 +131,7 @@ void MoveBytes(const Processor& processor, const Footprint& source, const Footpr
 // Marks what a copy takes from the source's padding, before the real elements land on top of it.
 void FillFromPadding(const Processor& processor, const View& source, View target,
                      const Site* site) {
+  EndBorrowing(*target.buffer, /*keeps_contents=*/true);
   target.Clip();
   const Footprint all(target);
   const PooledBlock zeros = StreamFor(processor, all);

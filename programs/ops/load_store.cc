@@ -24,7 +24,7 @@ class Transaction {
     op.Require(ref.type.element == value.type.element, "a value of the ref's element type");
     op.Require(allocation.space != MemorySpace::kHost && ref.type.space != MemorySpace::kHbm,
                "a ref in the core's own memory; HBM takes a DMA");
-    allocation.written = allocation.written || is_store_;
+    if (is_store_) allocation.written = allocation.stored_to = true;
     ref_ = builder.ViewOf(ref);
     value_ = builder.SlotOf(value);
     has_value_ = is_store_ ? allocation.needs_values : builder.compiler().IsNeeded(value);

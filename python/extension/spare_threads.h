@@ -4,8 +4,8 @@
 
 namespace pallas_sim {
 
-// Runs `job` on a thread that it has to itself, so it may block. Threads are kept for a second,
-// since starting one for each device costs as much as a small collective does.
+// Runs `job` on another thread, where it may block without holding up other jobs. Threads are kept
+// for a second, since starting one for each device costs as much as a small collective does.
 void RunOnSpareThread(std::function<void()> job);
 
 }  // namespace pallas_sim
