@@ -141,3 +141,10 @@ def test_precision_chooses_how_an_f32_matmul_rounds(start_run, precision, expect
     x = np.full((8, 128), 1 + 2**-12, np.float32)
     result = pl.pallas_call(kernel, kernels.like(x))(x, np.eye(128, dtype=np.float32))
     np.testing.assert_array_equal(result, np.full_like(x, expected))
+
+
+def test_a_bf16_matmul_beside_the_kernels_can_be_transposed(run):
+    x = np.arange(256 * 256).reshape(256, 256) % 5
+    narrow = jnp.asarray(x, jnp.bfloat16)
+    product = jax.jit(lambda a, b: jnp.dot(a, b, preferred_element_type=jnp.float32).T)
+    np.testing.assert_array_equal(product(narrow, narrow + 1), (x @ (x + 1)).T)

@@ -10,6 +10,7 @@ and tests allow the two only a few bits of difference. So both sum in runs of 12
 import math
 from typing import Any
 
+import jax
 from jax._src.lib.mlir import ir
 from jax._src.lib.mlir.dialects import hlo
 
@@ -25,13 +26,29 @@ _MOST_PARTIAL_SUMS = 1 << 24
 
 def differs(op: Any, in_runs: bool) -> bool:
     """Whether `make_like_mxu` would change this `dot_general`."""
-    return any(_is_rounded(v, op) for v in op.operands) or (in_runs and _needs_runs(op))
+    rounds = any(_is_rounded(operand, op) for operand in op.operands)
+    return rounds or _needs_barrier(op) or (in_runs and _needs_runs(op))
 
 
 def make_like_mxu(op: Any, in_runs: bool) -> None:
     _round_operands(op)
     if in_runs and _needs_runs(op):
         _sum_in_runs(op)
+    elif _needs_barrier(op):
+        _add_barrier(op)
+
+
+def _needs_barrier(op: Any) -> bool:
+    """Before JAX 0.12, XLA folds a later transpose into such a matmul, and then cannot run it."""
+    types = (op.operands[0].type.element_type, op.result.type.element_type)
+    return jax.__version_info__ < (0, 12) and tuple(map(str, types)) == ("bf16", "f32")
+
+
+def _add_barrier(op: Any) -> None:
+    with op.context, op.location, ir.InsertionPoint(op):
+        barrier = hlo.OptimizationBarrierOp([op.clone().result])
+    op.result.replace_all_uses_with(barrier.results[0])
+    op.erase()
 
 
 def _round_operands(op: Any) -> None:
