@@ -17,7 +17,7 @@ if(PALLAS_SIM_FUZZERS)
   if(NOT PALLAS_SIM_SANITIZE STREQUAL "address" OR NOT CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
     message(FATAL_ERROR "The fuzzers need clang++ and -DPALLAS_SIM_SANITIZE=address")
   endif()
-  # Following every comparison would make an unoptimised kernel several times slower.
+  # Following every comparison would make a kernel several times slower.
   add_compile_options(-fsanitize=fuzzer-no-link
                       -fno-sanitize-coverage=trace-cmp,indirect-calls,stack-depth)
   add_link_options(-fsanitize=fuzzer-no-link)
