@@ -25,14 +25,12 @@ need_packages() {
     apt-get install -qq --no-install-recommends "${missing[@]}"
 }
 
-# build_sanitized FOLDER FLAGS [TARGET...] builds the engine's tests and the fuzzers under
-# AddressSanitizer and UBSan.
-build_sanitized() {
+# configure_sanitized FOLDER [OPTION...] sets up a build of the engine's tests with Clang.
+configure_sanitized() {
   # Debian 12's own Clang, 14, cannot compile the standard library's ranges.
   need_packages clang-16 libclang-rt-16-dev llvm cmake ninja-build libabsl-dev libboost-fiber-dev \
     libgmock-dev libhwy-dev libprotozero-dev libtomlplusplus-dev nlohmann-json3-dev
   export ASAN_SYMBOLIZER_PATH=/usr/bin/llvm-symbolizer UBSAN_OPTIONS=print_stacktrace=1
   cmake -S . -B "$1" -G Ninja --log-level=WARNING -DCMAKE_CXX_COMPILER=clang++-16 \
-    -DCMAKE_CXX_FLAGS="$2" -DPALLAS_SIM_SANITIZE=address -DPALLAS_SIM_TESTS=ON -DPALLAS_SIM_FUZZERS=ON
-  cmake --build "$1" --parallel "$(nproc)" -- "${@:3}"
+    -DPALLAS_SIM_TESTS=ON "${@:2}"
 }
