@@ -144,16 +144,24 @@ def test_accumulators_add_up_apart_and_are_zeroed_by_a_pop(run):
     np.testing.assert_array_equal(got, np.multiply.outer([2, 1, 0], np.float32(a) @ np.float32(b)))
 
 
+@pytest.mark.parametrize("dtype", [jnp.float32, jnp.bfloat16])
 @pytest.mark.parametrize("depth", [512, 300])
-def test_a_matmul_in_blocks_sums_like_the_matmul_beside_it(run, depth):
-    x, y = np.random.default_rng(0).random((2, 2, 128, depth), np.float32)
+def test_a_matmul_in_blocks_sums_like_the_matmul_beside_it(run, depth, dtype):
+    x, y = np.random.default_rng(0).random((2, 2, 128, depth)).astype(dtype)
 
     def whole(x, y):
-        return jnp.einsum("bmk,bnk->bmn", x, y)
+        return jnp.einsum("bmk,bnk->bmn", x, y, preferred_element_type=jnp.float32)
 
     def in_blocks(x, y):
         return sum(whole(x[..., k : k + 128], y[..., k : k + 128]) for k in range(0, depth, 128))
 
     # The host's own order within a run may differ, by much less than another cut would make it.
     np.testing.assert_allclose(in_kernel(in_blocks, x, y), whole(x, y), rtol=4e-7)
-    np.testing.assert_allclose(whole(x, y), x.astype(float) @ y.mT, rtol=1e-6)
+    np.testing.assert_allclose(whole(x, y), x.astype(float) @ y.astype(float).mT, rtol=1e-6)
+
+
+def test_what_is_added_to_a_matmul_beside_the_kernels_is_added_last(run):
+    x, y = np.ones((512, 256), np.float32), np.full((256, 1024), 2**-7, np.float32)
+    # Each run sums to 1, which is too little to move this.
+    large = np.full((512, 1024), 2**24, np.float32)
+    np.testing.assert_array_equal(jax.jit(lambda x, y, z: z + x @ y)(x, y, large), large + 2)

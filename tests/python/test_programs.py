@@ -143,8 +143,14 @@ def test_precision_chooses_how_an_f32_matmul_rounds(start_run, precision, expect
     np.testing.assert_array_equal(result, np.full_like(x, expected))
 
 
-def test_a_bf16_matmul_beside_the_kernels_can_be_transposed(run):
-    x = np.arange(256 * 256).reshape(256, 256) % 5
-    narrow = jnp.asarray(x, jnp.bfloat16)
-    product = jax.jit(lambda a, b: jnp.dot(a, b, preferred_element_type=jnp.float32).T)
-    np.testing.assert_array_equal(product(narrow, narrow + 1), (x @ (x + 1)).T)
+@pytest.mark.parametrize("depth", [64, 384])
+@pytest.mark.parametrize("product", ["mk,kn->mn", "mk,kn->nm", "kbm,bkn->mbn", "bkm,nbk->mn"])
+def test_a_bf16_matmul_beside_the_kernels_can_be_transposed(run, product, depth):
+    sizes = {"m": 64, "k": depth, "n": 128, "b": 3}
+    x, y = (
+        np.random.default_rng(0).integers(-2, 3, [sizes[name] for name in operand])
+        for operand in product.partition("->")[0].split(",")
+    )
+    multiply = jax.jit(lambda a, b: jnp.einsum(product, a, b, preferred_element_type=jnp.float32).T)
+    got = multiply(jnp.asarray(x, jnp.bfloat16), jnp.asarray(y, jnp.bfloat16))
+    np.testing.assert_array_equal(got, np.einsum(product, x, y).T)

@@ -73,6 +73,9 @@ def _compile(
     if is_simulated(backend) and ops["stablehlo.rsqrt"]:
         # Otherwise XLA refines the host's own estimate, and tests want the bits of a kernel's.
         host_options.setdefault("xla_cpu_enable_platform_dependent_math", False)
+    if is_simulated(backend) and any(map(host_dots.fails_if_transposed, ops[_DOT])):
+        # This keeps out the operands' transposes, and a barrier keeps out the result's.
+        host_options.setdefault("xla_disable_hlo_passes", "transpose-folding")
     options.env_option_overrides = list(host_options.items())
     has_kernels = any(map(kernel_call.is_kernel, ops[_CUSTOM_CALL]))
     # XLA could not shard a matmul's runs as it would the matmul.

@@ -20,6 +20,8 @@ _BF16_EXPONENT_BITS = 8
 _BF16_MANTISSA_BITS = 7
 # As in programs/simd/gemm.cc.
 _RUN = 128
+# The types of the operands and the result.
+_SUMMED_IN_RUNS = {("f32", "f32", "f32"), ("bf16", "bf16", "f32"), ("bf16", "bf16", "bf16")}
 # The sums of all runs are in memory at once. A larger matmul keeps XLA's order, and its speed.
 _MOST_PARTIAL_SUMS = 1 << 24
 
@@ -38,17 +40,26 @@ def make_like_mxu(op: Any, in_runs: bool) -> None:
         _add_barrier(op)
 
 
+def fails_if_transposed(op: Any) -> bool:
+    """Before JAX 0.12, XLA folds transposes into a matmul from bf16 to f32, and then cannot run it.
+
+    One from bf16 to bf16 becomes such a matmul when it is summed in runs.
+    """
+    return jax.__version_info__ < (0, 12) and str(op.operands[0].type.element_type) == "bf16"
+
+
 def _needs_barrier(op: Any) -> bool:
-    """Before JAX 0.12, XLA folds a later transpose into such a matmul, and then cannot run it."""
-    types = (op.operands[0].type.element_type, op.result.type.element_type)
-    return jax.__version_info__ < (0, 12) and tuple(map(str, types)) == ("bf16", "f32")
+    return fails_if_transposed(op) and isinstance(op.result.type.element_type, ir.F32Type)
 
 
 def _add_barrier(op: Any) -> None:
     with op.context, op.location, ir.InsertionPoint(op):
-        barrier = hlo.OptimizationBarrierOp([op.clone().result])
-    op.result.replace_all_uses_with(barrier.results[0])
+        op.result.replace_all_uses_with(_behind_barrier(op.clone().result))
     op.erase()
+
+
+def _behind_barrier(value: Any) -> Any:
+    return hlo.OptimizationBarrierOp([value]).results[0]
 
 
 def _round_operands(op: Any) -> None:
@@ -81,7 +92,8 @@ def _needs_runs(op: Any) -> bool:
     if "algorithm" in op.attributes:
         return False
     types = [value.type for value in (*op.operands, op.result)]
-    if not all(isinstance(t.element_type, ir.F32Type) and t.has_static_shape for t in types):
+    elements = tuple(str(t.element_type) for t in types)
+    if elements not in _SUMMED_IN_RUNS or not all(t.has_static_shape for t in types):
         return False
     contracted = _dimensions(op).lhs_contracting_dimensions
     runs = math.ceil(types[0].shape[contracted[0]] / _RUN) if len(contracted) == 1 else 0
@@ -94,9 +106,8 @@ def _sum_in_runs(op: Any) -> None:
     [left], [right] = numbers.lhs_contracting_dimensions, numbers.rhs_contracting_dimensions
     with op.context, op.location, ir.InsertionPoint(op):
         f32 = ir.F32Type.get()
-        scalar = ir.RankedTensorType.get([], f32)
-        zero = hlo.constant(ir.DenseElementsAttr.get_splat(scalar, ir.FloatAttr.get(f32, 0)))
-        lhs, rhs = _cut(op.operands[0], left, zero), _cut(op.operands[1], right, zero)
+        zero = _zero(f32)
+        lhs, rhs = _cut(op.operands[0], left), _cut(op.operands[1], right)
         batched = hlo.DotDimensionNumbers.get(
             lhs_batching_dimensions=[
                 left,
@@ -111,11 +122,14 @@ def _sum_in_runs(op: Any) -> None:
         )
         partial = ir.RankedTensorType.get([lhs.type.shape[left], *op.result.type.shape], f32)
         sums = hlo.dot_general(partial, lhs, rhs, batched)
-        total = hlo.ReduceOp([op.result.type], [sums], [zero], [0])
-        body = total.body.blocks.append(scalar, scalar)
+        wide = ir.RankedTensorType.get(op.result.type.shape, f32)
+        total = hlo.ReduceOp([wide], [sums], [zero], [0])
+        body = total.body.blocks.append(zero.type, zero.type)
         with ir.InsertionPoint(body):
             hlo.return_([hlo.add(*body.arguments)])
-    op.result.replace_all_uses_with(total.result)
+        # Otherwise XLA starts the sum from whatever is added to it next.
+        result = hlo.convert(op.result.type, _behind_barrier(total.result))
+    op.result.replace_all_uses_with(result)
     op.erase()
 
 
@@ -123,10 +137,15 @@ def _dimensions(op: Any) -> Any:
     return hlo.DotDimensionNumbers(op.attributes["dot_dimension_numbers"])
 
 
-def _cut(value: Any, dimension: int, zero: Any) -> Any:
+def _zero(element_type: Any) -> Any:
+    scalar = ir.RankedTensorType.get([], element_type)
+    return hlo.constant(ir.DenseElementsAttr.get_splat(scalar, ir.FloatAttr.get(element_type, 0)))
+
+
+def _cut(value: Any, dimension: int) -> Any:
     shape = list(value.type.shape)
     none = [0] * len(shape)
     padding = [-size % _RUN if d == dimension else 0 for d, size in enumerate(shape)]
     shape[dimension : dimension + 1] = [math.ceil(shape[dimension] / _RUN), _RUN]
     cut = ir.RankedTensorType.get(shape, value.type.element_type)
-    return hlo.reshape(cut, hlo.pad(value, zero, none, padding, none))
+    return hlo.reshape(cut, hlo.pad(value, _zero(cut.element_type), none, padding, none))
