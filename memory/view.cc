@@ -121,7 +121,8 @@ void View::Slice(int dim, int64_t start, int64_t size, int64_t step, const Site*
   const int64_t end = start + (size - 1) * step + 1;
   const bool starts_inside = size > 0 && start >= 0 && start < cut.size;
   if (!starts_inside || (end > cut.size && !EndsWithLastTile(*this, dim, cut.size, end))) {
-    if (!overrun) overrun = Overrun{site, dim, start, end - start, cut.size};
+    // A negative size takes precedence, or the view would pass for a harmless empty one.
+    if (!overrun || size < 0) overrun = Overrun{site, dim, start, end - start, cut.size};
     // A wait may still take its size from this view, so the size has to stay of a sane magnitude.
     constexpr int64_t kLargest = int64_t{1} << 40;
     cut.size = 1;

@@ -51,7 +51,7 @@ bool WarnOfStrayCopy(const Processor& processor, const View& source, const View&
            view.buffer->space == MemorySpace::kHbm && view.undefined_index == kDefined;
   };
   if (processor.core().id.kind == CoreKind::kTensorCore || !is_past_the_end(source) ||
-      !is_past_the_end(target)) {
+      !is_past_the_end(target) || target.elements() == 0) {
     return false;
   }
   Finding finding = OutOfBounds(target, *target.overrun, site);

@@ -17,6 +17,12 @@ inline void CheckAddress(const Processor& processor, const View& view, const Sit
   if (view.overrun.has_value()) ThrowOutOfBounds(view, *view.overrun, site);
 }
 
+// The same for one end of a copy. An empty one touches nothing, wherever it lies.
+inline void CheckCopied(const Processor& processor, const View& view, const Site* site) {
+  const bool is_empty = view.overrun.has_value() && view.overrun->size >= 0 && view.elements() == 0;
+  if (!is_empty || view.undefined_index != kDefined) CheckAddress(processor, view, site);
+}
+
 // The same for an access that may not reach into padding.
 void CheckWholeArray(const Processor& processor, const View& view, const Site* site);
 

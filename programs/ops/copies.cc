@@ -96,8 +96,8 @@ void EnqueueDma(const ir::Op& op, OpBuilder& builder) {
     const bool strays =
         kind == TransferKind::kDma && WarnOfStrayCopy(processor, read, frame.view(to), site);
     if (!strays) {
-      CheckAddress(processor, read, site);
-      CheckAddress(processor, frame.view(to), site);
+      CheckCopied(processor, read, site);
+      CheckCopied(processor, frame.view(to), site);
     }
     RequireSameShape(read, frame.view(to), site);
     Transfer transfer{.kind = kind, .site = site, .receiver = processor.core().id};

@@ -281,3 +281,26 @@ def regular_semaphore_counts_the_copies_that_are_not_empty(bug):
 
     x = numbers(3, *TILE)
     return call(kernel, x, [SMEM, VMEM], [REGULAR], ANY)(np.int32([8, 0, 8]), x)[::2], x[::2]
+
+
+@twin("out-of-bounds", "x_hbm")
+def copy_past_the_end_is_harmless_if_it_is_empty(bug):
+    def kernel(sizes, x_hbm, o_hbm, sem):
+        @pl.loop(0, 3)
+        def _(i):
+            part = pl.ds(0, pl.multiple_of(sizes[i], 8))
+            pltpu.async_copy(x_hbm.at[i, part], o_hbm.at[i, part], sem).wait()  # here
+
+    x = numbers(2, *TILE)
+    return call(kernel, x, [SMEM, ANY], [DMA], ANY)(np.int32([8, 8, 8 if bug else 0]), x), x
+
+
+@twin("out-of-bounds", "x_hbm")
+def negative_size_does_not_make_a_copy_past_the_end_empty(bug):
+    def kernel(scalars, x_hbm, o_ref):
+        o_ref[...] = jnp.zeros_like(o_ref)
+        part = pl.ds(0, pl.multiple_of(scalars[1], 8))
+        pltpu.sync_copy(x_hbm.at[scalars[0], part], o_ref.at[part])  # here
+
+    zeros = np.zeros(TILE, np.float32)
+    return call(kernel, zeros, [SMEM, ANY])(np.int32([1, -8 if bug else 0]), zeros[None]), zeros
