@@ -12,8 +12,10 @@ import jax
 from jax._src import source_info_util, tpu_custom_call
 from jax._src.export import _export
 from jax._src.interpreters import mlir
+from jax._src.lax import lax
 from jax._src.pallas import mpmd, pallas_call
 
+from pallas_sim._jax import ragged_dots
 from pallas_sim._jax.patches import Patches
 from pallas_sim._jax.target import current
 
@@ -38,6 +40,7 @@ def install(patches: Patches) -> None:
     on_cpu(pallas_call.pallas_call_p, functools.partial(_kernel, _pallas_call_for_tpu))
     on_cpu(mpmd.mpmd_map_p, functools.partial(_kernel, mpmd._mpmd_map_tpu_lowering))
     on_cpu(_export.call_exported_p, _call_exported)
+    on_cpu(lax.ragged_dot_general_p, ragged_dots.lower)
     custom_call = tpu_custom_call.tpu_custom_call_p
     patches.set_item(rules["cpu"], custom_call, rules["tpu"][custom_call])
 
