@@ -97,8 +97,10 @@ class Registers {
   void Await(Slot slot) {
     if (backlog_.Await(BytesRead(slot))) backlog_.StopQueueing();
   }
+  // A run for timing only leaves vectors without data.
   HostBytes BytesRead(Slot slot) const {
-    return HostBytes::Read((*this)[slot].data, (*this)[slot].bytes);
+    const Register& value = (*this)[slot];
+    return HostBytes::Read(value.data, value.data == nullptr ? 0 : value.bytes);
   }
   Backlog& backlog() const { return backlog_; }
 

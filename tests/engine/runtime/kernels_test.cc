@@ -66,6 +66,19 @@ TEST(SampleKernels, RunClean) {
   }
 }
 
+// It takes the sanitizers to see an address that is computed from the missing data.
+TEST(TimingOnly, APackedVectorWithoutDataCanBeStored) {
+  const std::string body = R"(
+    %ref = "memref.alloca"() : () -> memref<8x128xi4, #tpu.memory_space<vmem>>
+    %at = "arith.constant"() <{value = 0 : index}> : () -> index
+    %wide = "tpu.iota"() <{dimensions = array<i32: 1>}> : () -> vector<8x128xi32>
+    %packed = "arith.trunci"(%wide) : () -> vector<8x128xi4>
+    "tpu.vector_store"(%packed, %ref, %at, %at)
+        <{operandSegmentSizes = array<i32: 1, 1, 2, 0>, strides = array<i32>}> : () -> ()
+    "memref.store"(%zero, %out, %zero) : () -> ())";
+  EXPECT_EQ(FindingsOf("// {\"timing_only\": true}\n" + KernelWith(body)), "");
+}
+
 TEST(Limits, AFaultInTheDeepestLoopThatIsAllowedFitsAFibersStack) {
   const std::string store = R"("memref.store"(%zero, %out, %one) : () -> ())";
   EXPECT_THAT(FindingsOf(NestedLoops(limits::kNesting - 5, store)), StartsWith("out-of-bounds"));
