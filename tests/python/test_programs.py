@@ -154,3 +154,15 @@ def test_a_bf16_matmul_beside_the_kernels_can_be_transposed(run, product, depth)
     multiply = jax.jit(lambda a, b: jnp.einsum(product, a, b, preferred_element_type=jnp.float32).T)
     got = multiply(jnp.asarray(x, jnp.bfloat16), jnp.asarray(y, jnp.bfloat16))
     np.testing.assert_array_equal(got, np.einsum(product, x, y).T)
+
+
+def test_a_large_random_array_has_its_usual_bits_and_needs_no_room_but_its_own():
+    def draw(key):
+        return jax.random.bits(key, (256, 1024))
+
+    usual = np.asarray(jax.jit(draw)(jax.random.key(3)))
+    with pallas_sim.simulate():
+        key = jax.random.key(3)
+        compiled = jax.jit(draw).lower(key).compile()
+        np.testing.assert_array_equal(compiled(key), usual)
+        assert compiled.memory_analysis().temp_size_in_bytes < usual.nbytes

@@ -14,12 +14,15 @@ from jax._src.export import _export
 from jax._src.interpreters import mlir
 from jax._src.lax import lax
 from jax._src.pallas import mpmd, pallas_call
+from jax._src.random.threefry2x32 import threefry2x32_p
 
 from pallas_sim._jax import ragged_dots
 from pallas_sim._jax.patches import Patches
 from pallas_sim._jax.target import current
 
 _Rule = Callable[..., Any]
+
+_LEAST_UNROLLED_WORDS = 1024
 
 _OUR_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _JAX_FOLDER = os.path.dirname(jax.__file__) + os.sep
@@ -41,6 +44,7 @@ def install(patches: Patches) -> None:
     on_cpu(mpmd.mpmd_map_p, functools.partial(_kernel, mpmd._mpmd_map_tpu_lowering))
     on_cpu(_export.call_exported_p, _call_exported)
     on_cpu(lax.ragged_dot_general_p, ragged_dots.lower)
+    on_cpu(threefry2x32_p, functools.partial(_threefry, rules["cpu"][threefry2x32_p].rule))
     custom_call = tpu_custom_call.tpu_custom_call_p
     patches.set_item(rules["cpu"], custom_call, rules["tpu"][custom_call])
 
@@ -78,6 +82,16 @@ def _kernel(for_tpu: _Rule, common: _Rule, ctx: Any, *operands: Any, **params: A
 
 def _pallas_call_for_tpu(ctx: Any, *operands: Any, **params: Any) -> Any:
     return pallas_call._pallas_call_lowering(ctx.replace(platforms=("tpu",)), *operands, **params)
+
+
+def _threefry(in_loop: _Rule, unrolled: _Rule, ctx: Any, *operands: Any) -> Any:
+    """A CPU's loop over the rounds keeps 16 bytes for each random number, and a TPU keeps none.
+
+    Keys stay with the loop, since XLA compiles a chain of unrolled splits very slowly.
+    """
+    words = ctx.avals_out[0].size
+    is_large = isinstance(words, int) and words >= _LEAST_UNROLLED_WORDS
+    return (unrolled if is_large else in_loop)(ctx, *operands)
 
 
 def _call_exported(common: _Rule, ctx: Any, *operands: Any, exported: Any, **params: Any) -> Any:
