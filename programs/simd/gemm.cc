@@ -13,9 +13,7 @@
 namespace pallas_sim::simd {
 namespace {
 
-// Each run of this depth is summed from zero and then added to the total, as an MXU of this size
-// does. Its panel fits the host's first-level cache. This many products of 8-bit integers also sum
-// to less than 2^24, which makes them exact in f32.
+// In lanes. A panel of this depth fits the host's first-level cache.
 constexpr int64_t kBlockDepth = 128;
 constexpr int64_t kBlockRows = 384;
 // A cache line more than the depth, so that rows do not compete for the same cache sets.
@@ -78,7 +76,7 @@ Gemm::Reader Gemm::ReaderOf(ElementType type) const {
 
 Gemm::Rows Gemm::Reader::Copy(Rows source, int64_t rows, int64_t count, float* target,
                               int64_t stride) const {
-  alignas(64) std::array<float, kBlockDepth> exact;  // NOLINT(*-member-init)
+  alignas(64) std::array<float, 2 * kBlockDepth> exact;  // NOLINT(*-member-init)
   for (int64_t row = 0; row < rows; ++row) {
     const std::byte* from = source.data + row * source.stride;
     std::byte* to = BytesOf(target + row * stride);
@@ -144,8 +142,9 @@ void Gemm::RunTask(const Arrays& arrays, int64_t task, int64_t tasks, float* scr
 
 void Gemm::MultiplyPart(const Arrays& arrays, Range rows, Range columns, float* scratch) const {
   float* const panel = scratch + lhs_floats_;
-  for (int64_t k = 0; k < spec_.depth; k += kBlockDepth) {
-    const Range depth = {k, std::min(k + kBlockDepth, spec_.depth)};
+  const int64_t step = kBlockDepth * elements_per_lane_;
+  for (int64_t k = 0; k < spec_.depth; k += step) {
+    const Range depth = {k, std::min(k + step, spec_.depth)};
     Rows lhs = {arrays.lhs + (rows.begin * spec_.depth + k) * lhs_.element_bytes,
                 spec_.depth * lhs_.element_bytes};
     if (lhs_.converts() || lhs.stride > kNearRows) {
@@ -178,7 +177,7 @@ void Gemm::MultiplyPart(const Arrays& arrays, Range rows, Range columns, float* 
 
 MatrixPart Gemm::PartOf(const std::byte* rhs, int64_t k, Range columns) const {
   if (k == spec_.depth) return {};
-  const int64_t depth = std::min(kBlockDepth, spec_.depth - k);
+  const int64_t depth = std::min(kBlockDepth * elements_per_lane_, spec_.depth - k);
   const int64_t width = std::min(columns.size(), panel_width_);
   const int bytes = rhs_.element_bytes;
   if (spec_.rhs_transposed) {

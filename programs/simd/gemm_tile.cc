@@ -48,8 +48,8 @@ HWY_INLINE Vector AddProducts(Vector left, Vector right, Vector sum) {
 }
 
 template <int kRows, bool kPairs>
-HWY_NOINLINE void MultiplyTile(const PanelProduct& product, const float* lhs, const float* addend,
-                               float* output, int64_t stride) {
+HWY_NOINLINE void MultiplyRun(const PanelProduct& product, const float* lhs, const float* panel,
+                              int64_t lanes, const float* addend, float* output, int64_t stride) {
   const Floats floats;
   Vector sums[kRows][kTileVectors];  // NOLINT(*-avoid-c-arrays)
 #pragma GCC unroll 8
@@ -61,8 +61,7 @@ HWY_NOINLINE void MultiplyTile(const PanelProduct& product, const float* lhs, co
     }
   }
   const int64_t lhs_stride = product.lhs_stride;
-  const float* panel = product.panel;
-  for (const float* end = lhs + product.depth; lhs != end; ++lhs, panel += kWidth) {
+  for (const float* end = lhs + lanes; lhs != end; ++lhs, panel += kWidth) {
 #pragma GCC unroll 8
     for (int r = 0; r < kRows; ++r) {
       const Vector left = hn::Set(floats, LoadAt<float>(BytesOf(lhs), r * lhs_stride));
@@ -81,6 +80,19 @@ HWY_NOINLINE void MultiplyTile(const PanelProduct& product, const float* lhs, co
       const int64_t at = r * stride + v * kLanes;
       AddAndStore(sums[r][v], integer, addend == nullptr ? nullptr : addend + at, output + at);
     }
+  }
+}
+
+// Each run of products is summed from zero and then added to the total, as an MXU of this size
+// does. So many products of 8-bit integers also sum to less than 2^24, which makes them exact in
+// f32.
+template <int kRows, bool kPairs>
+HWY_INLINE void MultiplyTile(const PanelProduct& product, const float* lhs, const float* addend,
+                             float* output, int64_t stride) {
+  constexpr int64_t kRunLanes = kPairs ? 64 : 128;
+  for (int64_t k = 0; k < product.depth; k += kRunLanes, addend = output) {
+    MultiplyRun<kRows, kPairs>(product, lhs + k, product.panel + k * kWidth,
+                               std::min(kRunLanes, product.depth - k), addend, output, stride);
   }
 }
 

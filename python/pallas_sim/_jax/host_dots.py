@@ -18,7 +18,7 @@ from pallas_sim._jax.target import current
 
 _BF16_EXPONENT_BITS = 8
 _BF16_MANTISSA_BITS = 7
-# As in programs/simd/gemm.cc.
+# As in programs/simd/gemm_tile.cc.
 _RUN = 128
 # The types of the operands and the result.
 _SUMMED_IN_RUNS = {("f32", "f32", "f32"), ("bf16", "bf16", "f32"), ("bf16", "bf16", "bf16")}
