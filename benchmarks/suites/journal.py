@@ -16,7 +16,9 @@ _VERSION = 1
 
 _HALTED_THOUGH_ALLOWED = "although that finding is allowed"
 _WANTS_OTHER_COUNT = re.compile(
-    r"(\d|more|enough|multiple|number of|single|one|two|four)[ -](TPU )?devices?\b(?!.*cores)", re.I
+    r"(\d|more|enough|multiple|number of|single|one|two|four|eight)[ -]"
+    r"(\w+ ){0,2}devices?\b(?!.*cores)",
+    re.I,
 )
 _FOUND_NO_TPU = re.compile(
     r"libtpu|pytest|Bazel|non-TPU|on CPU the test|"

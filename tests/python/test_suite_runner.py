@@ -16,6 +16,7 @@ def test_fails(): raise ValueError("the cause")
 def test_crashes(): os._exit(7)
 def test_skips_itself(): pytest.skip("no such type")
 def test_finds_no_tpu(): pytest.skip("Test requires TPUs")
+def test_wants_too_many(): pytest.skip("requires eight local TPU devices")
 
 def test_wants_one_device():
     if jax.device_count() > 1:
@@ -36,7 +37,7 @@ def run_suite(folder, *flags):
 
 def test_each_outcome_is_counted_a_crash_is_survived_and_nothing_runs_twice(tmp_path):
     (tmp_path / "some_test.py").write_text(SUITE)
-    want = {"cases": 7, "interpreter": 1, "passed": 2, "failed": 2, "our skips": 1, "own skips": 1}
+    want = {"cases": 8, "interpreter": 1, "passed": 2, "failed": 2, "our skips": 2, "own skips": 1}
     for _ in range(2):
         done, counts = run_suite(tmp_path)
         assert (done.returncode, counts) == (1, want)
