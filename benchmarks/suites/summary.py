@@ -45,7 +45,7 @@ def tally(journals: list[Journal], sample: Sample) -> list[Tally]:
     tallies = []
     for journal in journals:
         cases = list(journal.sampled(sample))
-        results = [journal.results[case] for case in cases if case in journal.results]
+        results = [journal.results[c] for c in cases if journal.devices_to_try(c, sample) is None]
         name = str(journal.test_file.relative_to(root))
         tallies.append(Tally(name, journal, results, len(cases) - len(results)))
     return tallies

@@ -45,5 +45,8 @@ def test_each_outcome_is_counted_a_crash_is_survived_and_nothing_runs_twice(tmp_
     assert "ended with status 7" in done.stdout
     assert (tmp_path / "runs").read_text() == "x"
 
+    _, counts = run_suite(tmp_path, "--no-run", "--devices", "2,1,8")
+    assert (counts["our skips"], counts["not run"]) == (1, 1)
+
     _, counts = run_suite(tmp_path, "--sample", "2")
     assert sum(counts.get(name, 0) for name in ("passed", "failed", "our skips")) == 2
