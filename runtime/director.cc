@@ -130,7 +130,7 @@ bool Director::AwaitDevices(std::unique_lock<std::mutex>& lock) {
   while (!stopping_ && !machine_.interrupted && !AbsentDevices().empty() &&
          !patience.HasRunOut(!running_.empty() || std::ranges::any_of(waiting_, is_under_branch))) {
     const int64_t arrivals = arrivals_;
-    changed_.wait_for(lock, kPollInterval);
+    changed_.wait_for(lock, std::min(kPollInterval, timeouts_.total));
     if (arrivals != arrivals_) patience = Patience(timeouts_);
   }
   return !waiting_.empty() || !running_.empty();
