@@ -12,6 +12,7 @@ import types
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import jax
 import jax.numpy as jnp
@@ -53,6 +54,8 @@ def _module(commit: str, name: str) -> Any:
             del sys.modules[loaded]
         sys.modules["tokamax"] = package = types.ModuleType("tokamax")
         package.__path__ = folders
+        # It imports a profiler that only its own benchmarks use.
+        sys.modules.setdefault("xprof.cli.tools", mock.Mock())
         # Its checks of types at run time need a typeguard of their day.
         vars(importlib.import_module("tokamax._src.jaxtyping"))["jaxtyped"] = lambda function: (
             function
