@@ -7,6 +7,7 @@ next, and a finding is raised where the program was called, whether or not its r
 import collections
 import contextlib
 import functools
+import inspect
 import os
 import re
 import sys
@@ -38,6 +39,9 @@ _TPU_OPTION = re.compile(r"(xla_(tpu|jf|sc|mosaic|msa|latency_hiding|max_concurr
 _CUSTOM_CALL = "stablehlo.custom_call"
 _DOT = "stablehlo.dot_general"
 _VMEM_LIMIT = "xla_tpu_scoped_vmem_limit_kib"
+_COMPILED_FROM = ("backend", "computation", "compile_options", "host_callbacks", "executable_devices")
+
+_signature = functools.cache(inspect.signature)
 
 # A session holds one error at a time; see Bridge::Hold.
 _slice_lock = threading.RLock()
@@ -57,16 +61,10 @@ def _register_handler() -> None:
     jax.ffi.register_ffi_target(rewrite.TARGET, _engine.launch_handler(), platform="cpu")
 
 
-def _compile(
-    original: Callable[..., Any],
-    backend: Any,
-    module: Any,
-    devices: Any,
-    options: Any,
-    callbacks: Any,
-    executable_devices: Any,
-    *rest: Any,
-) -> Any:
+def _compile(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    # By name: JAX's releases differ in their order.
+    call = _signature(original).bind(*args, **kwargs)
+    backend, module, options, callbacks, devices = (call.arguments[name] for name in _COMPILED_FROM)
     overrides = dict(options.env_option_overrides)
     host_options = {name: value for name, value in overrides.items() if not _TPU_OPTION.match(name)}
     ops = _ops_by_name(module)
@@ -79,16 +77,16 @@ def _compile(
     options.env_option_overrides = list(host_options.items())
     has_kernels = any(map(kernel_call.is_kernel, ops[_CUSTOM_CALL]))
     # XLA could not shard a matmul's runs as it would the matmul.
-    in_runs = devices.size == 1
+    in_runs = len(devices) == 1
     has_dots = is_simulated(backend) and any(host_dots.differs(op, in_runs) for op in ops[_DOT])
     if has_kernels or has_dots:
         # The program may still look at what it lowered, or compile it again in another run.
-        module = _clone(module)
+        module = call.arguments["computation"] = _clone(module)
         ops = _ops_by_name(module)
     for dot in ops[_DOT] if has_dots else ():
         host_dots.make_like_mxu(dot, in_runs)
     if not has_kernels:
-        return original(backend, module, devices, options, callbacks, executable_devices, *rest)
+        return original(*call.args, **call.kwargs)
 
     kernels = list(filter(kernel_call.is_kernel, ops[_CUSTOM_CALL]))
     if any(map(tidy.is_pinning, ops[_CUSTOM_CALL])):
@@ -99,10 +97,10 @@ def _compile(
     target = current()
     _unregister_dead_programs(target)
     costs = cost_analysis.corrections(kernels)
-    calls = _register_kernels(target, module, [d.id for d in devices.flat], _vmem_limit(overrides))
+    calls = _register_kernels(target, module, [d.id for d in devices], _vmem_limit(overrides))
     # Not through the persistent cache: the numbers of the calls mean nothing to another run.
     executable = compiler.backend_compile_and_load(
-        backend, module, executable_devices, options, callbacks
+        backend, module, devices, options, callbacks
     )
     target.programs[id(executable)] = (executable, calls)
     target.cost_corrections[id(executable)] = costs
