@@ -82,27 +82,37 @@ Locations::Id Locations::Read() {
   return Add(std::move(node));
 }
 
-int Locations::CountPrimitives(std::string_view name) const {
-  int count = 0;
-  for (const absl::string_view part : absl::StrSplit(ToAbsl(name), '/')) {
-    const bool is_transformation = absl::StrContains(part, '(');
-    if (!is_transformation && !scopes_.contains(part)) ++count;
-  }
-  return count;
+void Locations::AddScope(std::string_view name) {
+  for (const absl::string_view part : absl::StrSplit(ToAbsl(name), '/')) scopes_.emplace(part);
 }
 
-// JAX lowers each primitive once and inlines that at every use. The location is then named
-// "outer/inner", and is a call whose callee is wherever the primitive was used first: only the
-// caller is this op's line.
-void Locations::CollectFrames(Id id, int inlinings, int& budget, std::vector<Site>& frames) const {
+Locations::Inlinings Locations::InliningsIn(std::string_view name) const {
+  int primitives = 0;
+  int bodies = 0;
+  for (const absl::string_view part : absl::StrSplit(ToAbsl(name), '/')) {
+    const bool is_transformation = absl::StrContains(part, '(');
+    if (is_transformation || scopes_.contains(part)) continue;
+    if (bodies == primitives++ && (part == "jit" || part == "scan")) ++bodies;
+  }
+  const int all = std::max(primitives - 1, 0);
+  return {.bodies = std::min(bodies, all), .rules = all - std::min(bodies, all)};
+}
+
+// What JAX inlines gets a location that is named "outer/inner", and is a call. Where that is the
+// body of a `jit` or of an unrolled loop, the callee is the author's line. Where it is the rule of
+// a primitive, which is lowered only once, the callee is wherever the primitive was used first.
+void Locations::CollectFrames(Id id, Inlinings inlinings, int& budget,
+                              std::vector<Site>& frames) const {
   if (--budget < 0) return;
   const Node& node = nodes_[id];
   const size_t before = frames.size();
   switch (node.kind) {
     case Node::Kind::kFile:
-      return frames.push_back(node.site);
+      // In a body that has no lines of the author's, only the first use is left.
+      if (!inlinings.is_in_body || inlinings.rules == 0) frames.push_back(node.site);
+      return;
     case Node::Kind::kName:
-      inlinings = std::max(inlinings, CountPrimitives(node.site.file) - 1);
+      if (inlinings.bodies + inlinings.rules == 0) inlinings = InliningsIn(node.site.file);
       [[fallthrough]];
     case Node::Kind::kGroup:
       for (const Id child : node.children) {
@@ -110,8 +120,13 @@ void Locations::CollectFrames(Id id, int inlinings, int& budget, std::vector<Sit
       }
       return;
     case Node::Kind::kCall:
-      if (inlinings == 0) CollectFrames(node.children[0], 0, budget, frames);
-      CollectFrames(node.children[1], 0, budget, frames);
+      if (inlinings.bodies > 0) {
+        CollectFrames(node.children[0], {inlinings.bodies - 1, inlinings.rules, true}, budget,
+                      frames);
+      } else if (inlinings.rules == 0) {
+        CollectFrames(node.children[0], {}, budget, frames);
+      }
+      CollectFrames(node.children[1], {}, budget, frames);
       return;
   }
 }
@@ -121,7 +136,7 @@ const Site* Locations::SiteOf(Id id) {
   if (!std::exchange(node.resolved, true)) {
     std::vector<Site> frames;
     int budget = kMostNodes;
-    CollectFrames(id, 0, budget, frames);
+    CollectFrames(id, {}, budget, frames);
     for (auto frame = frames.rbegin(); frame != frames.rend(); ++frame) {
       frame->caller = node.resolution;
       node.resolution = sites_.Intern(*frame);

@@ -26,7 +26,7 @@ class Locations {
   // Reads what `#name =` stands for, if it is a location.
   bool ReadAlias(std::string_view name);
   // A `jax.named_scope`, which JAX puts into the names of locations.
-  void AddScope(std::string_view name) { scopes_.emplace(name); }
+  void AddScope(std::string_view name);
 
   // Null if the location has no line.
   const Site* SiteOf(Id id);
@@ -44,12 +44,19 @@ class Locations {
     const Site* resolution = nullptr;
   };
 
+  // Those that a location's calls stand for, from the outside in.
+  struct Inlinings {
+    int bodies = 0;
+    int rules = 0;
+    bool is_in_body = false;
+  };
+
   Id Read();
   Id Add(Node node);
   Id Alias(std::string_view name);
   void ReadSpan(Site& site);
-  int CountPrimitives(std::string_view name) const;
-  void CollectFrames(Id id, int inlinings, int& budget, std::vector<Site>& frames) const;
+  Inlinings InliningsIn(std::string_view name) const;
+  void CollectFrames(Id id, Inlinings inlinings, int& budget, std::vector<Site>& frames) const;
 
   Scanner& scanner_;
   SiteTable& sites_;

@@ -1,0 +1,101 @@
+"""A finding points at the author's own line, however JAX came to inline it."""
+
+import inspect
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax.experimental import pallas as pl
+from jax.experimental.pallas import tpu as pltpu
+
+import pallas_sim
+
+X = np.ones((8, 128), np.float32)
+
+
+def start(x_hbm, buffer, sem):
+    return pltpu.async_copy(x_hbm, buffer, sem)
+
+
+def load(buffer):
+    return buffer[...]
+
+
+def plainly(body):
+    body()
+
+
+def in_an_unrolled_loop(body):
+    pl.loop(0, 2, unroll=True)(lambda _: body())
+
+
+def in_a_loop_that_is_partly_unrolled(body):
+    pl.loop(0, 4, unroll=2)(lambda _: body())
+
+
+def in_a_jit(body):
+    jax.jit(body)()
+
+
+def in_a_branch_of_a_scope_with_a_slash(body):
+    with jax.named_scope("layer/attention"):
+        pl.when(pl.program_id(0) == 0)(lambda: in_an_unrolled_loop(body))
+
+
+def lines_of(finding):
+    return {site.line for site in finding.sites if not site.label.startswith("this call leads")}
+
+
+def line_of(function):
+    return inspect.getsourcelines(function)[1] + 1
+
+
+@pytest.mark.parametrize("used_before", ["directly", "in sync_copy"])
+@pytest.mark.parametrize(
+    "place",
+    [
+        plainly,
+        in_an_unrolled_loop,
+        in_a_loop_that_is_partly_unrolled,
+        in_a_jit,
+        in_a_branch_of_a_scope_with_a_slash,
+    ],
+)
+def test_a_race_points_into_the_helpers_that_made_it(run, place, used_before):
+    def kernel(x_hbm, out_ref, buffer, sem):
+        # JAX lowers each primitive once, at its first use.
+        if used_before == "directly":
+            pltpu.async_copy(x_hbm, buffer, sem).wait()
+        else:
+            pltpu.sync_copy(x_hbm, buffer)
+        out_ref[...] = buffer[...]
+
+        @place
+        def _():
+            copy = start(x_hbm, buffer, sem)
+            out_ref[...] = load(buffer)
+            copy.wait()
+
+    scratch = [pltpu.VMEM(X.shape, jnp.float32), pltpu.SemaphoreType.DMA]
+    specs = [pl.BlockSpec(memory_space=pl.ANY)]
+    with pallas_sim.expect_finding("race") as found:
+        pl.pallas_call(kernel, X, grid=1, in_specs=specs, scratch_shapes=scratch)(X)
+    assert lines_of(found[0]) == {line_of(start), line_of(load)}
+
+
+def test_a_sync_copy_keeps_its_line_after_a_copy_just_like_it(run):
+    def copy_again(x_hbm, buffer):
+        pltpu.sync_copy(x_hbm, buffer)
+
+    def kernel(x_hbm, out_ref, buffer, sem):
+        copy = start(x_hbm, buffer, sem)
+        copy_again(x_hbm, buffer)
+        copy.wait()
+        out_ref[...] = buffer[...]
+
+    scratch = [pltpu.VMEM(X.shape, jnp.float32), pltpu.SemaphoreType.DMA]
+    specs = [pl.BlockSpec(memory_space=pl.ANY)]
+    with pallas_sim.expect_finding("race") as found:
+        pl.pallas_call(kernel, X, in_specs=specs, scratch_shapes=scratch)(X)
+    assert lines_of(found[0]) == {line_of(start), line_of(copy_again)}
