@@ -71,6 +71,22 @@ HWY_INLINE Vector Exp(Vector x) {
   return KeepNaN(x, TimesPowerOfTwo(mantissa, hn::NearestInt(whole)));
 }
 
+// The even and the odd terms are summed apart.
+HWY_INLINE Vector ExpOfEigen(Vector x) {
+  constexpr float kRounder = 0x1.8p23F;
+  const Vector clamped = Clamp(x, -105, 100);
+  const Vector whole =
+      hn::Sub(hn::MulAdd(clamped, All(std::numbers::log2e_v<float>), All(kRounder)), All(kRounder));
+  const Vector rest =
+      hn::NegMulAdd(whole, All(1.4286068e-06F), hn::NegMulAdd(whole, All(0.69314575F), clamped));
+  const Vector square = hn::Mul(rest, rest);
+  const Vector odd =
+      Polynomial(square, std::array{0x1.a2ffc4p-13F, 0x1.110fb0p-7F, 0x1.555556p-3F});
+  const Vector even = Polynomial(square, std::array{0x1.6d0ffap-10F, 0x1.55551ap-5F, 0.5F});
+  const Vector mantissa = hn::Add(All(1), hn::MulAdd(square, hn::MulAdd(rest, odd, even), rest));
+  return KeepNaN(x, TimesPowerOfTwo(mantissa, hn::NearestInt(whole)));
+}
+
 // Exact for whole numbers.
 HWY_INLINE Vector Exp2(Vector x) {
   const Vector clamped = Clamp(x, -160, 160);
@@ -191,9 +207,9 @@ HWY_NOINLINE void Apply(const std::byte* input, std::byte* output, int64_t count
 
 Kernel::UnaryLoop LoopOf(Transcendental function) {
   // In the order of the enumeration.
-  constexpr std::array kLoops = {Apply<Exp>,  Apply<Exp2>,     Apply<Expm1>,
-                                 Apply<Log>,  Apply<Log2>,     Apply<Log1p>,
-                                 Apply<Tanh>, Apply<Logistic>, Apply<Erf>};
+  constexpr std::array kLoops = {Apply<Exp>,      Apply<ExpOfEigen>, Apply<Exp2>,  Apply<Expm1>,
+                                 Apply<Log>,      Apply<Log2>,       Apply<Log1p>, Apply<Tanh>,
+                                 Apply<Logistic>, Apply<Erf>};
   return kLoops.at(static_cast<size_t>(function));
 }
 

@@ -8,6 +8,7 @@ namespace pallas_sim::simd {
 
 enum class Transcendental : uint8_t {
   kExp,
+  kExpOfEigen,
   kExp2,
   kExpm1,
   kLog,

@@ -23,6 +23,12 @@ void Vectorised(const ir::Op& op, OpBuilder& builder) {
               .cost = 4});
 }
 
+// XLA's own depends on its release, so _jax/kernel_call.py says which one to match.
+void Exp(const ir::Op& op, OpBuilder& builder) {
+  const bool of_eigen = op.Find("pallas_sim.eigen") != nullptr;
+  (of_eigen ? Vectorised<kExpOfEigen> : Vectorised<kExp>)(op, builder);
+}
+
 template <float (*kFunction)(float)>
 void FromCLibrary(const ir::Op& op, OpBuilder& builder) {
   EmitElementwise(op, builder, [](float x) { return kFunction(x); }, {.cost = 40});
@@ -64,7 +70,7 @@ constexpr auto kOps = std::to_array<OpDefinition>({
     {"math.rsqrt", kPure, Lanewise<[](float x) { return 1 / std::sqrt(x); }>},
     {"math.powf", kPure, FromCLibrary<powf>},
     {"math.atan2", kPure, FromCLibrary<atan2f>},
-    {"math.exp", kPure, Vectorised<kExp>},
+    {"math.exp", kPure, Exp},
     {"math.exp2", kPure, Vectorised<kExp2>},
     {"math.expm1", kPure, Vectorised<kExpm1>},
     {"math.log", kPure, Vectorised<kLog>},

@@ -11,13 +11,16 @@ from typing import Any
 from jax._src import source_info_util
 from jax._src.interpreters import mlir
 from jax._src.lib import tpu
+from jax._src.lib import version as jaxlib_version
 from jax._src.lib.mlir import ir, passmanager
-from jax._src.lib.mlir.dialects import hlo
+from jax._src.lib.mlir.dialects import hlo, math
 
 from pallas_sim import _engine
 
 _VMEM_COLOR = 1
 _SMEM_COLOR = 4
+# XLA's `exp` was that of Cephes before, and tests want a kernel's to have the same bits.
+_EXP_OF_EIGEN_SINCE = (0, 12, 2)
 _SPAN = re.compile(r'"((?:[^"\\]|\\.)*)":(\d+):(\d+)(?: to (\d*):(\d+))?')
 
 
@@ -76,7 +79,14 @@ def _generic_form(body: str) -> str:
         module = ir.Module.parse(base64.b64decode(body))
         passes = passmanager.PassManager.parse("builtin.module(mosaic-serde{serialize=false})")
         passes.run(module.operation)
+        if jaxlib_version >= _EXP_OF_EIGEN_SINCE:
+            module.operation.walk(_ask_for_eigens_bits, op_class=math.ExpOp)
         return str(module.operation.get_asm(print_generic_op_form=True, enable_debug_info=True))
+
+
+def _ask_for_eigens_bits(exp: Any) -> Any:
+    exp.attributes["pallas_sim.eigen"] = ir.UnitAttr.get()
+    return ir.WalkResult.ADVANCE
 
 
 def _call_stack(location: Any) -> list[_engine.Site]:

@@ -216,6 +216,7 @@ TEST(Transcendentals, AreWithinFourUlpsEverywhereAndTanhWithinEight) {
   using enum Transcendental;
   OnEachTarget([] {
     ExpectWithinUlps(kExp, exp, 4);
+    ExpectWithinUlps(kExpOfEigen, exp, 4);
     ExpectWithinUlps(kExp2, exp2, 4);
     ExpectWithinUlps(kExpm1, expm1, 4);
     ExpectWithinUlps(kLog, log, 4);
