@@ -40,6 +40,8 @@ struct AllocationSpec {
   int result = -1;
   bool scoped = false;
   bool is_barrier = false;
+  // For a member of a union: the allocations of its other groups.
+  std::vector<int> rivals;
 
   // What the kernel's ops can do to it.
   bool written = false;

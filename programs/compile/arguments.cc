@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "programs/compile/grid_plan.h"
+#include "programs/compile/ref_unions.h"
 
 namespace pallas_sim {
 namespace {
@@ -254,24 +255,33 @@ int BarrierAllocation(const ir::Op& op, CoreKind core, const KernelContext& cont
                            : context.AddAllocation(std::move(barrier));
 }
 
+void PlanAllocations(const ir::Op& op, CoreKind core, bool scoped, KernelContext& context) {
+  for (const ir::Value* result : op.results) {
+    op.Require(result->type.is_memref(), "a memref");
+    const auto* unnamed = IsSemaphore(result->type.element) ? "semaphore" : "scratch";
+    AllocationSpec allocation =
+        DescribeAllocation(result->type, result->name.empty() ? unnamed : result->name, op.site,
+                           core, context.chip, context.spec.tensor_core_tiling);
+    allocation.scoped = scoped;
+    context.roots[result->id] = context.AddAllocation(std::move(allocation));
+  }
+  if (op.name == "tpu.alloca_union") PlanUnion(op, context);
+}
+
 // Gives each allocation in a body its spec, and each view its root.
 void PlanBody(const ir::Block& block, CoreKind core, bool scoped, KernelContext& context) {
   for (const ir::Op* op : block.ops) {
     for (const ir::Block& region : op->regions) {
       PlanBody(region, core, scoped || op->name == "tpu.region", context);
     }
+    if (ir::AllocatesArrays(*op) || op->name == "tpu.sem_alloc") {
+      PlanAllocations(*op, core, scoped, context);
+      continue;
+    }
     if (op->results.size() != 1 || !op->Result().type.is_memref()) continue;
-    const ir::Value& result = op->Result();
-    int& root = context.roots[result.id];
+    int& root = context.roots[op->Result().id];
     if (op->name == "tpu.sem_barrier") {
       root = BarrierAllocation(*op, core, context);
-    } else if (op->name == "memref.alloca" || op->name == "tpu.sem_alloc") {
-      const auto* unnamed = IsSemaphore(result.type.element) ? "semaphore" : "scratch";
-      AllocationSpec allocation =
-          DescribeAllocation(result.type, result.name.empty() ? unnamed : result.name, op->site,
-                             core, context.chip, context.spec.tensor_core_tiling);
-      allocation.scoped = scoped;
-      root = context.AddAllocation(std::move(allocation));
     } else if (EffectOf(*op) == Effect::kPure && !op->operands.empty()) {
       root = context.roots[op->operands[0]->id];
     }

@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "programs/compile/ref_unions.h"
 #include "sim/text.h"
 
 namespace pallas_sim {
@@ -47,6 +48,20 @@ struct Usage {
   std::vector<const AllocationSpec*> allocations;
 };
 
+// A union is as large as its largest group.
+Usage UsageOf(const ir::Op& op, const Memory& memory, const KernelContext& context) {
+  Usage largest;
+  for (const auto group : op.name == "tpu.alloca_union" ? GroupsOf(op) : UnionGroups{op.results}) {
+    Usage usage;
+    for (const ir::Value* ref : group) {
+      const AllocationSpec& allocation = context.AllocationOf(*ref, op);
+      if (memory.Holds(allocation)) usage.Add(allocation);
+    }
+    if (usage.bytes > largest.bytes) largest = std::move(usage);
+  }
+  return largest;
+}
+
 // Scopes that follow each other share their memory, so only the largest counts.
 Usage PeakOfScopes(const ir::Block& block, const Memory& memory, const KernelContext& context) {
   Usage own;
@@ -56,9 +71,7 @@ Usage PeakOfScopes(const ir::Block& block, const Memory& memory, const KernelCon
       Usage inner = PeakOfScopes(region, memory, context);
       if (inner.bytes > largest.bytes) largest = std::move(inner);
     }
-    if (op->name != "memref.alloca") continue;
-    const AllocationSpec& allocation = context.AllocationOf(op->Result(), *op);
-    if (memory.Holds(allocation)) own.Add(allocation);
+    if (ir::AllocatesArrays(*op)) own.Add(UsageOf(*op, memory, context));
   }
   own.Add(largest);
   return own;

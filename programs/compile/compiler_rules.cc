@@ -25,7 +25,7 @@ bool IsOneOf(const ir::Op& op, std::span<const std::string_view> names) {
 // too, as the tiling is then not known.
 std::vector<const ir::Op*> CutsOf(const ir::Value& ref) {
   std::vector<const ir::Op*> cuts;
-  for (const ir::Op* op = ref.definition; op != nullptr && op->name != "memref.alloca";
+  for (const ir::Op* op = ref.definition; op != nullptr && !ir::AllocatesArrays(*op);
        op = op->Operand(0).definition) {
     if (op->name != "tpu.memref_slice" && op->name != "tpu.memref_squeeze") return {};
     cuts.push_back(op);

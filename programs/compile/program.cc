@@ -7,6 +7,7 @@
 #include "programs/compile/compiler_rules.h"
 #include "programs/compile/function_compiler.h"
 #include "programs/compile/needed_values.h"
+#include "programs/compile/ref_unions.h"
 #include "programs/compile/simplify.h"
 #include "programs/ir/reader.h"
 
@@ -63,6 +64,7 @@ std::unique_ptr<const Program> CompileKernel(const KernelSpec& spec, const Site*
   for (size_t i = 0; i < sources.size(); ++i) {
     CompileFunctions(context, sources[i], program->core_programs[i]);
   }
+  ExposeRivals(*program);
   CheckCompilerRules(context, sources);
   CheckCapacity(context, sources);
   const bool on_tensor_core = program->ProgramFor(CoreKind::kTensorCore) != nullptr;

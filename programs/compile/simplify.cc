@@ -71,6 +71,24 @@ void FuseStepOfErfInv(ir::Op& op) {
   op.operands = {product->operands[0], product->operands[1], op.operands[0]};
 }
 
+// JAX 0.12.2 made a SparseCore's sublane mask an operand, which it always sets. Earlier releases
+// have an attribute, and so does the op from here on.
+void MakeSublaneMaskAnAttribute(ir::Op& op) {
+  const bool is_store = op.name == "tpu.store";
+  if ((!is_store && op.name != "tpu.load") || op.Find("sublane_mask") != nullptr) return;
+  const size_t ref = is_store ? 1 : 0;
+  const size_t place = ref + 1 + op.Operand(ref).type.rank();
+  const ir::Op* constant = op.Operand(place).definition;
+  if (constant == nullptr || constant->name != "arith.constant" ||
+      constant->Get("value").items.empty()) {
+    op.NotSimulated("a sublane mask that is computed");
+  }
+  op.attributes.entries.push_back(
+      {"sublane_mask",
+       {.kind = ir::Attribute::Kind::kList, .items = constant->Get("value").items}});
+  op.operands.erase(op.operands.begin() + static_cast<ptrdiff_t>(place));
+}
+
 void DropDeadOps(ir::Block& block) {
   for (auto op = block.ops.rbegin(); op != block.ops.rend(); ++op) {
     const Effect effect = EffectOf(**op);
@@ -90,6 +108,7 @@ void DropDeadOps(ir::Block& block) {
 
 void Simplify(ir::Module& module) {
   std::ranges::for_each(module.ops, FuseStepOfErfInv);
+  std::ranges::for_each(module.ops, MakeSublaneMaskAnAttribute);
   Merger merger(module.values.size());
   for (ir::Op* function : module.functions) {
     for (ir::Block& body : function->regions) {

@@ -304,6 +304,7 @@ absl::flat_hash_map<std::string_view, Rule, std::hash<std::string_view>> MakeRul
         "memref.cast",
         "memref.memory_space_cast",
         "memref.alloca",
+        "tpu.alloca_union",
         "tpu.sem_alloc",
         "tpu.region",
         "tpu.yield",

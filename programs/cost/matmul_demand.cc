@@ -6,8 +6,12 @@
 namespace pallas_sim::cost {
 namespace {
 
-// Full f32 precision splits each operand into three bf16 terms, and keeps six of the products.
-constexpr double kFullPrecisionPasses = 6;
+// A higher precision splits each operand into bf16 terms, and keeps some of their products.
+double PassesFor(std::string_view precision) {
+  if (precision == "bf16x3") return 3;
+  if (precision == "fp32") return 6;
+  return precision == "bf16x9" ? 9 : 1;
+}
 
 struct Product {
   int64_t batch = 1;
@@ -74,8 +78,7 @@ Demand MatmulDemand(const ir::Op& op, const Context& context) {
   if (lhs.elements() == 0 || rhs.elements() == 0) return {};
   const Product product = ProductOf(op);
   const int64_t side = chip.tensor_core.mxu_side;
-  const double passes =
-      op.Word("precision") == "fp32" && lhs.element == ElementType::kF32 ? kFullPrecisionPasses : 1;
+  const double passes = lhs.element == ElementType::kF32 ? PassesFor(op.Word("precision")) : 1;
   const double rate = PeakRate(lhs.element, rhs.element, chip);
 
   const int64_t k_tiles = CeilDiv(product.k, side);

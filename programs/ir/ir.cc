@@ -129,4 +129,8 @@ std::optional<int64_t> ConstantInteger(const Value& value) {
   return op->Integer("value");
 }
 
+bool AllocatesArrays(const Op& op) {
+  return op.name == "memref.alloca" || op.name == "tpu.alloca_union";
+}
+
 }  // namespace pallas_sim::ir

@@ -143,6 +143,9 @@ struct Op {
 // The integer that a scalar `arith.constant` defines.
 std::optional<int64_t> ConstantInteger(const Value& value);
 
+// Whether each result of the op is a new array in memory.
+bool AllocatesArrays(const Op& op);
+
 struct Module {
   // The `func.func` ops.
   std::vector<Op*> functions;

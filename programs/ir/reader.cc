@@ -156,7 +156,7 @@ class Reader {
         const std::string name = locations_.NameOf(location);
         op->primitive = name.substr(0, name.find(':'));
       }
-      if (op->name == "memref.alloca" || op->name == "tpu.sem_alloc") {
+      if (AllocatesArrays(*op) || op->name == "tpu.sem_alloc") {
         for (Value* result : op->results) result->name = locations_.NameOf(location, "ref:");
       }
     }

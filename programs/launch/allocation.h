@@ -25,9 +25,12 @@ struct Allocation : Buffer {
   PooledBlock storage;
   // For an array of semaphores, in row-major order.
   Semaphores semaphores;
-  // For a window's block: why the parts that the pipeline left unwritten are so.
+  // Why its unwritten parts are so, and the line to blame; see UndefinedSource.
   UndefinedSource::Cause unwritten_cause = UndefinedSource::Cause::kNeverWritten;
-  const Site* index_map = nullptr;
+  const Site* unwritten_by = nullptr;
+  // For a member of a union: those of its other groups, and whether it was written after them.
+  std::vector<Allocation*> rivals;
+  bool holds_its_memory = false;
   // For the blocks of an `emit_pipeline`: the offsets and sizes that they have been written back
   // to.
   std::set<std::pair<int64_t, int64_t>> written_back;

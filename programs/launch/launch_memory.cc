@@ -53,6 +53,13 @@ LaunchMemory::LaunchMemory(Machine& machine, const Program& program, const Kerne
     carries_ = carries_ || (allocation.is_semaphore() && allocation.is_external());
   }
   for (int index = 0; index < std::ssize(instances_); ++index) Instantiate(index);
+  for (int index = 0; index < std::ssize(instances_); ++index) {
+    for (const int rival : program.allocations[index].rivals) {
+      for (const auto& member : instances_[index].all) {
+        member->rivals.push_back(Find(rival, 0, member->owner));
+      }
+    }
+  }
 }
 
 const HostArray& LaunchMemory::ArrayOf(const AllocationSpec& spec) const {

@@ -142,9 +142,29 @@ void FillFromPadding(const Processor& processor, const View& source, View target
   Write(all, {zeros.data(), ones.data(), OriginOnArrival(processor, origin, all)}, site);
 }
 
+// A write to a member of a union is one to all that its other groups hold.
+void DisplaceRivals(const Processor& processor, const Footprint& target, const Site* site) {
+  auto& member = static_cast<Allocation&>(target.buffer());
+  if (member.rivals.empty() || member.holds_its_memory || target.bits() == 0) return;
+  member.holds_its_memory = true;
+  for (Allocation* rival : member.rivals) {
+    if (!std::exchange(rival->holds_its_memory, false)) continue;
+    const Run all{0, rival->bits()};
+    const auto everything = [&] { return std::vector{all}; };
+    const absl::FunctionRef<std::vector<Run>()> changes = everything;
+    Access access = Footprint(*rival, {&all, 1}).AsAccess(AccessKind::kWrite, site);
+    access.changes = &changes;
+    if (rival->watched) processor.machine().events.EmitAccess(processor.core(), access);
+    if (processor.machine().options.track_undefined) ForgetContents(*rival);
+    rival->unwritten_cause = Cause::kDisplaced;
+    rival->unwritten_by = site;
+  }
+}
+
 // Tells the machine of a transfer. Returns whether there are bytes to move.
 bool Announce(Processor& processor, Transfer& transfer, const Footprint& source,
               const Footprint& target, bool adds) {
+  DisplaceRivals(processor, target, transfer.site);
   const bool has_values = target.buffer().data != nullptr && source.buffer().data != nullptr;
   const auto find_changes = [&] {
     const PooledBlock stream = StreamFor(processor, source);
@@ -177,9 +197,10 @@ Origin OriginOfContents(const Processor& processor, const Footprint& source, con
   const UndefinedParts parts = source.PrepareRead();
   if (!parts.unwritten) return parts.origin;
   const auto& buffer = static_cast<const Allocation&>(source.buffer());
-  const bool stale = buffer.unwritten_cause == Cause::kStaleBlock;
-  return processor.OriginOf({buffer.unwritten_cause, site, buffer.name,
-                             stale ? buffer.index_map : nullptr,
+  const Cause cause = buffer.unwritten_cause;
+  const bool stale = cause == Cause::kStaleBlock;
+  return processor.OriginOf({cause, site, buffer.name,
+                             stale || cause == Cause::kDisplaced ? buffer.unwritten_by : nullptr,
                              stale ? processor.launch().site() : nullptr});
 }
 
@@ -193,6 +214,7 @@ Origin BeginLoad(const Processor& processor, const Footprint& source, const Site
 
 void Store(const Processor& processor, const Footprint& target, const Payload& payload,
            const Site* site) {
+  DisplaceRivals(processor, target, site);
   const bool has_values = target.buffer().data != nullptr;
   if (target.buffer().watched) {
     const auto find_changes = [&] {

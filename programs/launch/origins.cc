@@ -34,7 +34,7 @@ Finding Describe(const UndefinedSource& source, const std::string& effect, Label
       finding.help = "discard those lanes with `jnp.where`";
       break;
     case Cause::kStaleBlock:
-      finding = OutputRevisited(source.subject, source.index_map, source.launch);
+      finding = OutputRevisited(source.subject, source.culprit, source.launch);
       absl::StrAppend(&finding.message, ", and its stale contents are used");
       read = "uses what another block left in the buffer";
       break;
@@ -50,6 +50,13 @@ Finding Describe(const UndefinedSource& source, const std::string& effect, Label
       read = source.overrun;
       finding.notes.push_back(source.buffer);
       finding.help = "clamp the index, or discard what is read with `jnp.where`";
+      break;
+    case Cause::kDisplaced:
+      finding.message =
+          absl::StrCat(name, " is read after its union's memory was reused, and that ", effect);
+      read = absl::StrCat("reads a part of ", name, " that has lost its value");
+      finding.labels.push_back({.site = source.culprit, .text = "writes to another group"});
+      finding.help = "finish with one group of a `pl.RefUnion` before writing to another";
       break;
   }
   finding.labels.insert(finding.labels.begin(), {.site = source.site, .text = read});

@@ -24,6 +24,8 @@ struct UndefinedSource {
     kFalsePromise,
     // The chip checks no load's bounds, and kernels that work load past the end and discard that.
     kOutOfBounds,
+    // A member of a union, after a write to another of its groups.
+    kDisplaced,
   };
 
   auto operator<=>(const UndefinedSource&) const = default;
@@ -32,8 +34,8 @@ struct UndefinedSource {
   const Site* site = nullptr;
   // The buffer's name, or the promise.
   std::string subject;
-  // For kStaleBlock: the index map, and the launch.
-  const Site* index_map = nullptr;
+  // For kStaleBlock: the index map, and the launch. For kDisplaced: the write.
+  const Site* culprit = nullptr;
   const Site* launch = nullptr;
   // For kOutOfBounds: what the load takes, and what the buffer is.
   std::string overrun;

@@ -24,7 +24,7 @@ WindowPipeline::WindowPipeline(Processor& processor, const CoreProgram& program,
   Machine& machine = processor.machine();
   for (int copy = 0; copy < copies_; ++copy) {
     buffers_.at(copy) = &processor.Instance(window.blocks, copy);
-    buffers_.at(copy)->index_map = window.index_map_site;
+    buffers_.at(copy)->unwritten_by = window.index_map_site;
   }
   semaphores_ =
       machine.MakeSemaphores(SemaphoreKind::kPipeline, processor.core().id, site_,
@@ -76,8 +76,8 @@ std::pair<View, View> WindowPipeline::Locate(const Shape& index, Allocation& buf
                       .text = absl::StrCat("block (", absl::StrJoin(index, ", "), ") starts at ",
                                            start, " in dimension ", d, ", which has ", extent)}},
           .help = "shrink the grid, or clamp the index in the index map"};
-      if (buffer.index_map != nullptr)
-        finding.labels.push_back({buffer.index_map, {}, "its index map"});
+      if (buffer.unwritten_by != nullptr)
+        finding.labels.push_back({buffer.unwritten_by, {}, "its index map"});
       throw Fault(std::move(finding));
     }
     const int64_t begin = std::max<int64_t>(start, 0);
@@ -152,7 +152,7 @@ void WindowPipeline::BeginOutputBlock() {
   }
   if (revisited && std::exchange(warns_of_revisit_, false)) {
     // Harmless if the kernel writes all of it again. Using what is stale is the error.
-    Finding finding = OutputRevisited(buffer.name, buffer.index_map, site_);
+    Finding finding = OutputRevisited(buffer.name, buffer.unwritten_by, site_);
     finding.severity = Severity::kWarning;
     processor_.Report(std::move(finding));
   }

@@ -131,9 +131,11 @@ void LeaveScope(Frame& frame, int index) {
   }
 }
 
-void ForEachOwnBuffer(const ir::Block& block, absl::FunctionRef<void(const ir::Op&)> visit) {
+void ForEachOwnBuffer(const ir::Block& block, absl::FunctionRef<void(const ir::Value&)> visit) {
   for (const ir::Op* op : block.ops) {
-    if (op->name == "memref.alloca") visit(*op);
+    if (ir::AllocatesArrays(*op)) {
+      for (const ir::Value* buffer : op->results) visit(*buffer);
+    }
     if (op->name == "tpu.region") continue;
     for (const ir::Block& region : op->regions) ForEachOwnBuffer(region, visit);
   }
@@ -144,8 +146,8 @@ void Region(const ir::Op& op, OpBuilder& builder) {
   op.Require(op.regions.size() == 1 && op.Region(0).arguments.empty(),
              "a region without arguments");
   builder.compiler().CompileRegion(op.Region(0), op.results, builder.code());
-  ForEachOwnBuffer(op.Region(0), [&](const ir::Op& alloca) {
-    const int index = builder.compiler().context().RootOf(alloca.Result(), alloca);
+  ForEachOwnBuffer(op.Region(0), [&](const ir::Value& buffer) {
+    const int index = builder.compiler().context().RootOf(buffer, op);
     builder.Emit([=](Frame& frame) { LeaveScope(frame, index); });
   });
 }

@@ -7,7 +7,8 @@
 namespace pallas_sim {
 
 void StoreProduced(Frame& frame, const View& view, Slot value, Producer produce, const Site* site) {
-  const bool is_plain = BitsOf(view.type) >= 8 && !view.ReachesIntoPadding();
+  const bool is_plain =
+      BitsOf(view.type) >= 8 && !view.ReachesIntoPadding() && Allocation::Of(view).rivals.empty();
   std::byte* const place = is_plain ? ContiguousBytes(view) : nullptr;
   if (place == nullptr) {
     produce(frame.Allocate(value));

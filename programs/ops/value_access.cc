@@ -98,7 +98,8 @@ void StoreElements(Frame& frame, const Footprint& target, ElementType type, Payl
 }
 
 // Values that were loaded from the buffer without a copy must not see it change.
-void ReclaimFrom(Frame& frame, const Buffer& buffer) {
+void ReclaimFrom(Frame& frame, const Allocation& buffer) {
+  if (!buffer.rivals.empty()) return frame.ReclaimAll();
   if (buffer.data != nullptr) frame.Reclaim(buffer.data, buffer.data + buffer.bytes());
 }
 
@@ -165,14 +166,14 @@ void StoreView(Frame& frame, const View& view, Slot value, bool add, const Site*
   if (view.ReachesIntoPadding()) {
     return StoreSelection(frame, view, AllInArray(view), value, add, site);
   }
-  ReclaimFrom(frame, *view.buffer);
+  ReclaimFrom(frame, Allocation::Of(view));
   if (IsPacked(view.type)) frame.Await(value);
   StoreElements(frame, Footprint(view), view.type, PayloadOf(frame[value], view, add), site);
 }
 
 void StoreSelection(Frame& frame, const View& view, const Selection& selection, Slot value,
                     bool add, const Site* site) {
-  ReclaimFrom(frame, *view.buffer);
+  ReclaimFrom(frame, Allocation::Of(view));
   frame.Await(value);
   const std::vector<Run> runs = RunsOf(view, selection);
   Payload payload = PayloadOf(frame[value], view, add);

@@ -31,17 +31,20 @@ void RequireSameElements(const ir::Op& op) {
 
 // Each has a fixed place for the whole launch; see Observer::OnAllocate.
 void Allocate(const ir::Op& op, OpBuilder& builder) {
-  const ViewSlot result = builder.ViewOf(op.Result());
-  const int index = builder.compiler().context().RootOf(op.Result(), op);
-  const AllocationSpec& spec = AllocationOf(op.Result(), op, builder);
-  builder.Emit([=, enters_scope = spec.scoped && !spec.is_semaphore()](Frame& frame) {
-    const Processor& processor = frame.processor();
-    Allocation& allocation = processor.Instance(index);
-    frame.view(result) = View::Of(allocation);
-    if (enters_scope) {
-      processor.machine().events.Emit(&Observer::OnEnterScope, processor.core(), allocation);
-    }
-  });
+  op.Require(op.results.size() == 1 || op.name == "tpu.alloca_union", "one result");
+  for (const ir::Value* ref : op.results) {
+    const ViewSlot result = builder.ViewOf(*ref);
+    const int index = builder.compiler().context().RootOf(*ref, op);
+    const AllocationSpec& spec = AllocationOf(*ref, op, builder);
+    builder.Emit([=, enters_scope = spec.scoped && !spec.is_semaphore()](Frame& frame) {
+      const Processor& processor = frame.processor();
+      Allocation& allocation = processor.Instance(index);
+      frame.view(result) = View::Of(allocation);
+      if (enters_scope) {
+        processor.machine().events.Emit(&Observer::OnEnterScope, processor.core(), allocation);
+      }
+    });
+  }
 }
 
 void Slice(const ir::Op& op, OpBuilder& builder) {
@@ -189,6 +192,7 @@ void MemorySpaceIs(const ir::Op& op, OpBuilder& builder) {
 
 constexpr auto kOps = std::to_array<OpDefinition>({
     {"memref.alloca", Effect::kLocal, Allocate},
+    {"tpu.alloca_union", Effect::kLocal, Allocate},
     {"tpu.sem_alloc", Effect::kLocal, Allocate},
     {"tpu.sem_barrier", Effect::kLocal, Allocate},
     {"tpu.memref_slice", Effect::kPure, Slice},

@@ -96,6 +96,9 @@ constexpr FloatFormat FormatOf(ElementType type) {
       return {7, 2, 15, 0x7B, 0x7C, 0x7E, 0x7C};
     case kF8E5M2FNUZ:
       return {7, 2, 16, 0x7F, 0x80, 0x80, kNone, 0x80};
+    case kF8E5M3FNU:
+      // It has no sign, so the caller sees to negative values.
+      return {8, 3, 15, 0xFE, 0xFF, 0xFF};
     default:
       return {15, 10, 15, 0x7BFF, 0x7C00, 0x7E00, 0x7C00};
   }

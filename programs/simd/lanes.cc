@@ -20,6 +20,11 @@ uint32_t EncodeE8M0(uint32_t bits) {
   return bits - 1 >= kF32Infinity - 1 ? kE8M0NaN : code;
 }
 
+uint32_t EncodeE5M3(uint32_t bits) {
+  constexpr FloatFormat kFormat = FormatOf(ElementType::kF8E5M3FNU);
+  return bits > kF32Sign ? kFormat.nan : kFormat.Encode(bits);
+}
+
 template <typename Word>
 Kernel IntegerWidening(int bits, Reading reading) {
   if (reading == Reading::kUnsigned) return Kernel::Map([](Word x) -> uint32_t { return x; });
@@ -52,6 +57,8 @@ Kernel FloatNarrowing(ElementType type) {
     case ElementType::kF16:
       return Kernel::Map(
           [](uint32_t x) -> uint16_t { return FormatOf(ElementType::kF16).Encode(x); });
+    case ElementType::kF8E5M3FNU:
+      return Kernel::Map([](uint32_t x) -> uint8_t { return EncodeE5M3(x); });
     case ElementType::kF8E8M0FNU:
       return Kernel::Map([](uint32_t x) -> uint8_t { return EncodeE8M0(x); });
     default:

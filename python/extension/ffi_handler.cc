@@ -22,6 +22,9 @@ static_assert(XLA_FFI_API_MAJOR == 0 && XLA_FFI_API_MINOR >= kOldestApiMinor);
 
 ElementType ElementTypeOf(ffi::DataType type) {
   using enum ffi::DataType;
+  // The headers of older releases do not name it.
+  constexpr int kE5M3 = 37;
+  if (static_cast<int>(type) == kE5M3) return ElementType::kF8E5M3FNU;
   switch (type) {
     case S2:
     case U2:

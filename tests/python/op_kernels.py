@@ -16,6 +16,7 @@ FLOAT8S = [
     jnp.float8_e5m2,
     jnp.float8_e5m2fnuz,
     jnp.float8_e8m0fnu,
+    *([jnp.float8_e5m3fnu] if hasattr(jnp, "float8_e5m3fnu") else []),
 ]
 NARROW_FLOATS = [jnp.bfloat16, jnp.float16, *FLOAT8S, jnp.float4_e2m1fn]
 SIGNED = [jnp.int32, jnp.int16, jnp.int8, jnp.int4, jnp.int2]
@@ -62,7 +63,7 @@ def on_scalars(function, *arrays):
     return tree.unflatten(np.reshape(x, arrays[0].shape) for x in got)
 
 
-def on_subcore(function, *arrays):
+def on_subcore(function, *arrays, needs_layout_passes=False):
     """The same on one vector subcore of a SparseCore."""
     body, results, tree = _kernel_of(function, arrays, None)
     local = [pltpu.VMEM(x.shape, x.dtype) for x in (*arrays, *results)]
@@ -80,7 +81,7 @@ def on_subcore(function, *arrays):
             core_axis_name="core", subcore_axis_name="subcore", num_cores=1, num_subcores=1
         ),
         scratch_types=local,
-        compiler_params=pltpu.CompilerParams(needs_layout_passes=False),
+        compiler_params=pltpu.CompilerParams(needs_layout_passes=needs_layout_passes),
     )(*arrays)
     return tree.unflatten(map(np.asarray, got))
 

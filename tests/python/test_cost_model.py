@@ -5,6 +5,7 @@ import random
 import tomllib
 from pathlib import Path
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -103,6 +104,16 @@ def test_full_precision_takes_several_passes():
     x, blocks = shape(2048, 2048, dtype=jnp.float32), {"bm": 1024, "bk": 1024, "bn": 1024}
     default, highest = (cycles(matmul, x, x, precision=p, **blocks) for p in (None, "highest"))
     assert 2 * default < highest < 7 * default
+
+
+@pytest.mark.skipif(jax.__version_info__ < (0, 12, 2), reason="new in JAX 0.12.2")
+def test_each_further_pass_of_a_matmul_takes_as_long():
+    x, blocks = shape(2048, 2048, dtype=jnp.float32), {"bm": 1024, "bk": 1024, "bn": 1024}
+    three, six, nine = (
+        cycles(matmul, x, x, precision=f"BF16_BF16_F32_X{n}", **blocks) for n in (3, 6, 9)
+    )
+    assert six > 1.5 * three
+    assert nine - six == pytest.approx(six - three, rel=0.05)
 
 
 def test_an_op_that_repeats_an_earlier_one_is_free():

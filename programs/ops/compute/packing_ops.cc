@@ -240,6 +240,7 @@ void UnpackSubelements(const ir::Op& op, OpBuilder& builder) {
   op.Require(source.elements == factor * result.elements, "a result of the source's size");
   const bool zero_extends = IsInteger(source.type) && op.Flag("unsigned_integers");
   const bool interleaved = IsInterleaved(op);
+  if (op.Word("subelement_pairing") == "contiguous") op.NotSimulated("contiguous pairing");
   builder.Emit(
       Unpacking{.source = source,
                 .result = result,

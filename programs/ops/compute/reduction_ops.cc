@@ -111,29 +111,6 @@ void FindExtremes(AroundDimension around, float sign, const std::byte* lanes, st
   }
 }
 
-void ReduceIndex(const ir::Op& op, OpBuilder& builder) {
-  RequireValues(op, 1);
-  const ir::Type& type = op.Operand(0).type;
-  const Shape axis = {DimensionOf(op, "axis", type)};
-  // JAX 0.12 keeps the dimension, and 0.11 drops it.
-  RequireResultShape(op, ReducedShape(type.shape, axis, op.Result().type.rank() == type.rank()));
-  op.Require(IsFloat(type.element) && IsInteger(op.Result().type.element), "indices of floats");
-  const std::string_view kind = op.Word("kind");
-  op.Require(kind == "arg_max" || kind == "arg_min", "the kind arg_max or arg_min");
-  builder.Emit([input = Port(builder, op.Operand(0)), result = Port(builder, op.Result()),
-                around = AroundDimension(type.shape, static_cast<int>(axis[0])),
-                sign = kind == "arg_max" ? 1.0F : -1.0F,
-                reach = UndefinedReach(type.shape, axis)](Frame& frame) {
-    SetLanes(frame, result, Reading::kUnsigned, [&](std::byte* indices) {
-      FindExtremes(around, sign, LanesOf(frame, input, Reading::kFloat).data, indices);
-    });
-    const Origin origin = frame[input.slot].origin;
-    if (origin == kDefined) return;
-    SetUndefinedWhere(frame, result, origin,
-                      reach.Of(frame, UndefinedFlagsOf(frame, input).data).data());
-  });
-}
-
 // Counts a mask's set elements or finds the first, and gives that to every element of the result.
 struct MaskSummary {
   void operator()(Frame& frame) const {
@@ -155,6 +132,36 @@ struct MaskSummary {
   Port result;
   bool finds_first;
 };
+
+void ReduceIndex(const ir::Op& op, OpBuilder& builder) {
+  RequireValues(op, 1);
+  const ir::Type& type = op.Operand(0).type;
+  const Shape axis = {DimensionOf(op, "axis", type)};
+  // JAX 0.12 keeps the dimension, and 0.11 drops it.
+  RequireResultShape(op, ReducedShape(type.shape, axis, op.Result().type.rank() == type.rank()));
+  const std::string_view kind = op.Word("kind");
+  if (kind == "find_first_set") {
+    op.Require(type.element == ElementType::kI1 && op.Result().type.element == ElementType::kI32,
+               "a mask, and a result of i32");
+    if (op.Result().type.elements() != 1) op.NotSimulated("a search of several rows");
+    return builder.Emit(
+        MaskSummary{Port(builder, op.Operand(0)), Port(builder, op.Result()), true});
+  }
+  op.Require(IsFloat(type.element) && IsInteger(op.Result().type.element), "indices of floats");
+  op.Require(kind == "arg_max" || kind == "arg_min", "the kind arg_max or arg_min");
+  builder.Emit([input = Port(builder, op.Operand(0)), result = Port(builder, op.Result()),
+                around = AroundDimension(type.shape, static_cast<int>(axis[0])),
+                sign = kind == "arg_max" ? 1.0F : -1.0F,
+                reach = UndefinedReach(type.shape, axis)](Frame& frame) {
+    SetLanes(frame, result, Reading::kUnsigned, [&](std::byte* indices) {
+      FindExtremes(around, sign, LanesOf(frame, input, Reading::kFloat).data, indices);
+    });
+    const Origin origin = frame[input.slot].origin;
+    if (origin == kDefined) return;
+    SetUndefinedWhere(frame, result, origin,
+                      reach.Of(frame, UndefinedFlagsOf(frame, input).data).data());
+  });
+}
 
 void AllReduce(const ir::Op& op, OpBuilder& builder) {
   RequireValues(op, 1);

@@ -39,7 +39,13 @@ _TPU_OPTION = re.compile(r"(xla_(tpu|jf|sc|mosaic|msa|latency_hiding|max_concurr
 _CUSTOM_CALL = "stablehlo.custom_call"
 _DOT = "stablehlo.dot_general"
 _VMEM_LIMIT = "xla_tpu_scoped_vmem_limit_kib"
-_COMPILED_FROM = ("backend", "computation", "compile_options", "host_callbacks", "executable_devices")
+_COMPILED_FROM = (
+    "backend",
+    "computation",
+    "compile_options",
+    "host_callbacks",
+    "executable_devices",
+)
 
 _signature = functools.cache(inspect.signature)
 
@@ -99,9 +105,7 @@ def _compile(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     costs = cost_analysis.corrections(kernels)
     calls = _register_kernels(target, module, [d.id for d in devices], _vmem_limit(overrides))
     # Not through the persistent cache: the numbers of the calls mean nothing to another run.
-    executable = compiler.backend_compile_and_load(
-        backend, module, devices, options, callbacks
-    )
+    executable = compiler.backend_compile_and_load(backend, module, devices, options, callbacks)
     target.programs[id(executable)] = (executable, calls)
     target.cost_corrections[id(executable)] = costs
     return executable

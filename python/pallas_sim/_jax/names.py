@@ -1,4 +1,4 @@
-"""Keeps the author's variable names in a kernel's IR.
+"""Keeps the author's variable names and lines in a kernel's IR.
 
 JAX names a kernel's arguments, but forgets the names whenever it traces the kernel again inside a
 function of its own. It never names allocations: the engine reads those from a location "ref:NAME".
@@ -21,7 +21,7 @@ from jax._src.state import AbstractRef
 
 from pallas_sim._jax.patches import Patches
 
-_ALLOCATIONS = ("memref.alloca", "tpu.sem_alloc")
+_ALLOCATIONS = ("memref.alloca", "tpu.alloca_union", "tpu.sem_alloc")
 _NAMELESS = re.compile(r"(args\[\d+\])?")
 _PIPELINE_PART = re.compile(r"(?:out_)?allocations(?:\[0\])??\[(\d+)\]\.(\w+)")
 _ASSIGNMENT = re.compile(r"(\w+)\s*(?::[^=]+)?=\s*[\w.]*(?:empty|new)_ref\(")
@@ -36,6 +36,7 @@ def install(patches: Patches) -> None:
     patches.wrap(mpmd, "_dedup_consts_and_unify_jaxpr_signatures", _name_closed_over_refs)
     patches.wrap(lowering, "_lower_jaxpr_to_func_common", _name_arguments)
     patches.wrap(lowering, "lower_jaxpr_to_transform_func", _place_index_map)
+    patches.wrap(lowering, "_emit_pallas_lowering_rule_as_fun", _lower_at_no_line)
     # A cached lowering would give every allocation of one type the name of the first.
     uncacheable = lowering._uncacheable_primitives | {core.empty_ref_p}
     patches.set(lowering, "_uncacheable_primitives", uncacheable)
@@ -112,6 +113,12 @@ def _place_index_map(original: Callable[..., Any], jaxpr: Any, *args: Any, **kwa
     if not jaxpr.eqns and file and line and source_info_util.is_user_filename(file):
         list(function.entry_block.operations)[-1].location = ir.Location.file(file, line, 0)
     return function
+
+
+def _lower_at_no_line(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """Before JAX 0.12.2, each later use of a primitive gets the line of the first as well."""
+    with ir.Location.unknown():
+        return original(*args, **kwargs)
 
 
 def _name_scoped_refs(rule: Callable[..., Any], ctx: Any, *args: Any, **params: Any) -> Any:
