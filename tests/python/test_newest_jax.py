@@ -1,4 +1,4 @@
-"""What kernels can do from JAX 0.12.2 on, but for unions of refs, which have a file of their own."""
+"""What kernels can do from JAX 0.12.2 on. Unions of refs have a file of their own."""
 
 import jax
 import jax.numpy as jnp
