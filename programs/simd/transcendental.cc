@@ -55,7 +55,8 @@ HWY_INLINE Vector TimesPowerOfTwo(Vector x, hn::Vec<Integers> exponent) {
 }
 
 // Tests hold a kernel's exp, log, log1p and tanh to the bits of XLA's. So these use the same
-// approximations, which are those of Cephes and Eigen, and round in the same places.
+// approximations, which are those of Cephes and Eigen, and round in the same places. The "revised"
+// ones do so for later releases of XLA.
 constexpr float kLn2High = 0.693359375F;
 constexpr float kLn2Low = -2.12194440e-4F;
 
@@ -72,7 +73,7 @@ HWY_INLINE Vector Exp(Vector x) {
 }
 
 // The even and the odd terms are summed apart.
-HWY_INLINE Vector ExpOfEigen(Vector x) {
+HWY_INLINE Vector RevisedExp(Vector x) {
   constexpr float kRounder = 0x1.8p23F;
   const Vector clamped = Clamp(x, -105, 100);
   const Vector whole =
@@ -108,11 +109,13 @@ HWY_INLINE Vector WithLogLimits(Vector x, Vector y) {
   return hn::IfThenElse(hn::Eq(x, All(0)), All(-kInfinity), y);
 }
 
-// Gives the exponent, and leaves a mantissa from sqrt(1/2) to sqrt(2).
-HWY_INLINE Vector TakeExponent(Vector& x) {
+constexpr float kRootHalf = std::numbers::sqrt2_v<float> / 2;
+constexpr float kJustAboveRootHalf = 0x1.6a09e8p-1F;
+
+// Gives the exponent, and leaves a mantissa from `least` to twice that.
+HWY_INLINE Vector TakeExponent(Vector& x, float least = kRootHalf) {
   const auto bits = hn::BitCast(Integers(), x);
-  const auto root_half = hn::BitCast(Integers(), All(std::numbers::sqrt2_v<float> / 2));
-  const auto exponent = hn::ShiftRight<23>(hn::Sub(bits, root_half));
+  const auto exponent = hn::ShiftRight<23>(hn::Sub(bits, hn::BitCast(Integers(), All(least))));
   x = hn::BitCast(Floats(), hn::Sub(bits, hn::ShiftLeft<23>(exponent)));
   return hn::ConvertTo(Floats(), exponent);
 }
@@ -159,6 +162,35 @@ HWY_INLINE Vector Log1p(Vector x) {
   return hn::IfThenElse(is_small, hn::Add(x, tail), Log(hn::Add(x, All(1))));
 }
 
+// Of `(1 + rest) * 2^exponent`.
+HWY_INLINE Vector RationalLog(Vector rest, Vector exponent) {
+  const Vector square = hn::Mul(rest, rest);
+  const Vector odd = Polynomial(square, std::array{0x1.1fba6ep-10F, -0x1.235b04p-2F});
+  const Vector even = Polynomial(square, std::array{-0x1.1c7faap-7F, -0x1.800002p-2F});
+  const Vector below =
+      hn::MulAdd(rest, All(0x1.11ad7cp+0F), Polynomial(square, std::array{0x1.6b97b6p-2F, 0.75F}));
+  const Vector quotient = hn::Div(hn::MulAdd(rest, odd, even), below);
+  return hn::MulAdd(exponent, All(std::numbers::ln2_v<float>), hn::MulAdd(square, quotient, rest));
+}
+
+HWY_INLINE Vector RevisedLog(Vector x) {
+  Vector mantissa = x;
+  const Vector exponent = TakeExponent(mantissa, kJustAboveRootHalf);
+  return WithLogLimits(x, RationalLog(hn::Sub(mantissa, All(1)), exponent));
+}
+
+// Near 1 the rest comes straight from `x`, as the sum has lost bits.
+HWY_INLINE Vector RevisedLog1p(Vector x) {
+  const Vector sum = hn::Add(x, All(1));
+  Vector mantissa = sum;
+  const Vector exponent = TakeExponent(mantissa, kJustAboveRootHalf);
+  Vector rest = hn::Sub(mantissa, All(1));
+  rest = hn::IfThenElse(hn::Eq(exponent, All(-1)), hn::MulAdd(x, All(2), All(1)), rest);
+  rest = hn::IfThenElse(hn::Eq(exponent, All(1)), hn::MulAdd(x, All(0.5F), All(-0.5F)), rest);
+  rest = hn::IfThenElse(hn::Eq(exponent, All(0)), x, rest);
+  return WithLogLimits(sum, hn::CopySign(RationalLog(rest, exponent), x));
+}
+
 HWY_INLINE Vector Tanh(Vector x) {
   constexpr std::array kAbove = {
       -2.76076847742355e-16F, 2.00018790482477e-13F, -8.60467152213735e-11F, 5.12229709037114e-08F,
@@ -174,7 +206,10 @@ HWY_INLINE Vector Tanh(Vector x) {
   return hn::IfThenElse(hn::Ge(hn::Abs(x), All(0.0004F)), Clamp(quotient, -1, 1), x);
 }
 
-HWY_INLINE Vector Logistic(Vector x) { return hn::Div(All(1), hn::Add(All(1), Exp(hn::Neg(x)))); }
+template <Vector (*kExp)(Vector)>
+HWY_INLINE Vector Logistic(Vector x) {
+  return hn::Div(All(1), hn::Add(All(1), kExp(hn::Neg(x))));
+}
 
 // Least-squares fits: of erf(x) / x in x^2 below 1, and of log(erfc(x)) in x - 1 from there to 4.
 HWY_INLINE Vector Erf(Vector x) {
@@ -207,9 +242,19 @@ HWY_NOINLINE void Apply(const std::byte* input, std::byte* output, int64_t count
 
 Kernel::UnaryLoop LoopOf(Transcendental function) {
   // In the order of the enumeration.
-  constexpr std::array kLoops = {Apply<Exp>,      Apply<ExpOfEigen>, Apply<Exp2>,  Apply<Expm1>,
-                                 Apply<Log>,      Apply<Log2>,       Apply<Log1p>, Apply<Tanh>,
-                                 Apply<Logistic>, Apply<Erf>};
+  constexpr std::array kLoops = {Apply<Exp>,
+                                 Apply<Exp2>,
+                                 Apply<Expm1>,
+                                 Apply<Log>,
+                                 Apply<Log2>,
+                                 Apply<Log1p>,
+                                 Apply<Tanh>,
+                                 Apply<Logistic<Exp>>,
+                                 Apply<Erf>,
+                                 Apply<RevisedExp>,
+                                 Apply<RevisedLog>,
+                                 Apply<RevisedLog1p>,
+                                 Apply<Logistic<RevisedExp>>};
   return kLoops.at(static_cast<size_t>(function));
 }
 

@@ -8,7 +8,6 @@ namespace pallas_sim::simd {
 
 enum class Transcendental : uint8_t {
   kExp,
-  kExpOfEigen,
   kExp2,
   kExpm1,
   kLog,
@@ -17,6 +16,11 @@ enum class Transcendental : uint8_t {
   kTanh,
   kLogistic,
   kErf,
+  // With the bits of later releases of XLA.
+  kRevisedExp,
+  kRevisedLog,
+  kRevisedLog1p,
+  kRevisedLogistic,
 };
 
 // On f32 lanes, for every input, within a few units in the last place.

@@ -104,7 +104,9 @@ def test_scalars_give_the_same_bits_as_vectors(function, values):
 
 
 @pytest.mark.parametrize(
-    "function", [lax.exp, lax.tanh, lax.rsqrt, lax.tan], ids=lambda f: f.__name__
+    "function",
+    [lax.exp, lax.log, lax.log1p, lax.logistic, lax.tanh, lax.rsqrt, lax.tan],
+    ids=lambda f: f.__name__,
 )
 def test_these_functions_give_the_same_bits_in_a_kernel_as_beside_it(function):
     assert_as_in_jax(function, np.random.default_rng(0).uniform(0, 9, (64, 128)).astype("float32"))

@@ -24,9 +24,10 @@ void Vectorised(const ir::Op& op, OpBuilder& builder) {
 }
 
 // XLA's own depends on its release, so _jax/kernel_call.py says which one to match.
-void Exp(const ir::Op& op, OpBuilder& builder) {
-  const bool of_eigen = op.Find("pallas_sim.eigen") != nullptr;
-  (of_eigen ? Vectorised<kExpOfEigen> : Vectorised<kExp>)(op, builder);
+template <simd::Transcendental kFirst, simd::Transcendental kRevised>
+void AsInXla(const ir::Op& op, OpBuilder& builder) {
+  const bool is_revised = op.Find("pallas_sim.revised") != nullptr;
+  (is_revised ? Vectorised<kRevised> : Vectorised<kFirst>)(op, builder);
 }
 
 template <float (*kFunction)(float)>
@@ -70,19 +71,19 @@ constexpr auto kOps = std::to_array<OpDefinition>({
     {"math.rsqrt", kPure, Lanewise<[](float x) { return 1 / std::sqrt(x); }>},
     {"math.powf", kPure, FromCLibrary<powf>},
     {"math.atan2", kPure, FromCLibrary<atan2f>},
-    {"math.exp", kPure, Exp},
+    {"math.exp", kPure, AsInXla<kExp, kRevisedExp>},
     {"math.exp2", kPure, Vectorised<kExp2>},
     {"math.expm1", kPure, Vectorised<kExpm1>},
-    {"math.log", kPure, Vectorised<kLog>},
+    {"math.log", kPure, AsInXla<kLog, kRevisedLog>},
     {"math.log2", kPure, Vectorised<kLog2>},
-    {"math.log1p", kPure, Vectorised<kLog1p>},
+    {"math.log1p", kPure, AsInXla<kLog1p, kRevisedLog1p>},
     {"math.tanh", kPure, Vectorised<kTanh>},
     {"math.erf", kPure, Vectorised<kErf>},
     // XLA takes these from there too, and tests want its bits.
     {"math.sin", kPure, FromCLibrary<sinf>},
     {"math.cos", kPure, FromCLibrary<cosf>},
     {"math.tan", kPure, FromCLibrary<tanf>},
-    {"tpu.logistic", kPure, Vectorised<kLogistic>},
+    {"tpu.logistic", kPure, AsInXla<kLogistic, kRevisedLogistic>},
     // The chip's approximation is not public, so `approx` gives the exact quotient too.
     {"tpu.reciprocal", kPure, Lanewise<[](float x) { return 1 / x; }>},
     {"tpu.weird", kPure, Lanewise<[](float x) { return !std::isfinite(x); }>},

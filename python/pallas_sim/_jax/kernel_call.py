@@ -19,8 +19,13 @@ from pallas_sim import _engine
 
 _VMEM_COLOR = 1
 _SMEM_COLOR = 4
-# XLA's `exp` was that of Cephes before, and tests want a kernel's to have the same bits.
-_EXP_OF_EIGEN_SINCE = (0, 12, 2)
+# Tests want a kernel's functions to have the bits of XLA's, which these releases of jaxlib changed.
+_REVISED_IN = {
+    math.LogOp: (0, 12, 1),
+    math.Log1pOp: (0, 12, 1),
+    math.ExpOp: (0, 12, 2),
+    tpu.LogisticOp: (0, 12, 2),
+}
 _SPAN = re.compile(r'"((?:[^"\\]|\\.)*)":(\d+):(\d+)(?: to (\d*):(\d+))?')
 
 
@@ -79,13 +84,14 @@ def _generic_form(body: str) -> str:
         module = ir.Module.parse(base64.b64decode(body))
         passes = passmanager.PassManager.parse("builtin.module(mosaic-serde{serialize=false})")
         passes.run(module.operation)
-        if jaxlib_version >= _EXP_OF_EIGEN_SINCE:
-            module.operation.walk(_ask_for_eigens_bits, op_class=math.ExpOp)
+        for function, release in _REVISED_IN.items():
+            if jaxlib_version >= release:
+                module.operation.walk(_mark_as_revised, op_class=function)
         return str(module.operation.get_asm(print_generic_op_form=True, enable_debug_info=True))
 
 
-def _ask_for_eigens_bits(exp: Any) -> Any:
-    exp.attributes["pallas_sim.eigen"] = ir.UnitAttr.get()
+def _mark_as_revised(op: Any) -> Any:
+    op.attributes["pallas_sim.revised"] = ir.UnitAttr.get()
     return ir.WalkResult.ADVANCE
 
 

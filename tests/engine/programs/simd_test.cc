@@ -216,12 +216,14 @@ TEST(Transcendentals, AreWithinFourUlpsEverywhereAndTanhWithinEight) {
   using enum Transcendental;
   OnEachTarget([] {
     ExpectWithinUlps(kExp, exp, 4);
-    ExpectWithinUlps(kExpOfEigen, exp, 4);
+    ExpectWithinUlps(kRevisedExp, exp, 4);
     ExpectWithinUlps(kExp2, exp2, 4);
     ExpectWithinUlps(kExpm1, expm1, 4);
     ExpectWithinUlps(kLog, log, 4);
+    ExpectWithinUlps(kRevisedLog, log, 4);
     ExpectWithinUlps(kLog2, log2, 4);
     ExpectWithinUlps(kLog1p, log1p, 4);
+    ExpectWithinUlps(kRevisedLog1p, log1p, 4);
     ExpectWithinUlps(kTanh, tanh, 8);
     ExpectWithinUlps(
         kLogistic, [](double x) { return 1 / (1 + exp(-x)); }, 4);
