@@ -16,7 +16,7 @@ FLOAT8S = [
     jnp.float8_e5m2,
     jnp.float8_e5m2fnuz,
     jnp.float8_e8m0fnu,
-    *([jnp.float8_e5m3fnu] if hasattr(jnp, "float8_e5m3fnu") else []),
+    *([jnp.float8_e5m3fnu] if jax.__version_info__ >= (0, 12, 2) else []),
 ]
 NARROW_FLOATS = [jnp.bfloat16, jnp.float16, *FLOAT8S, jnp.float4_e2m1fn]
 SIGNED = [jnp.int32, jnp.int16, jnp.int8, jnp.int4, jnp.int2]
