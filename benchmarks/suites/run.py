@@ -5,6 +5,7 @@ The exit status is 0 if the whole sample of every file has run, and 98% of it pa
 """
 
 import argparse
+import contextlib
 import dataclasses
 import json
 import math
@@ -20,6 +21,10 @@ import worker
 from journal import Journal, Outcome, Sample
 
 _SETTLED = (Outcome.PASSED, Outcome.OWN_SKIP)
+_GIGABYTE = 1e9
+_PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
+_HOST_GIGABYTES = os.sysconf("SC_PHYS_PAGES") * _PAGE_BYTES / _GIGABYTE
+_SECONDS_BETWEEN_LOOKS = 0.1
 _ENVIRONMENT = {
     "JAX_PLATFORMS": "cpu",
     # Cases that are made from sets must have the same names in every process.
@@ -50,15 +55,24 @@ def _parse_flags() -> argparse.Namespace:
     add("--state", type=Path, default=Path("build/suites"), help="default: build/suites")
     add("--timeout", type=float, default=300, help="CPU seconds for a case (default: 300)")
     add("--budget", type=float, default=math.inf, help="CPU seconds after which to leave a file")
+    add(
+        "--memory",
+        type=float,
+        default=round(0.75 * _HOST_GIGABYTES, 1),
+        metavar="GB",
+        help="resident memory for a case (default: three quarters of the host's)",
+    )
     add("--examples", type=int, help="at most this many for a case that uses Hypothesis")
     add("--retry", action="store_true", help="run again the cases that failed or had errors")
     add("--no-run", action="store_true", help="only print what is known")
     add("--verbose", action="store_true", help="also list warnings and the reasons for own skips")
     add("--pytest-args", type=shlex.split, default=[], metavar="'ARGS'", help="more for pytest")
     flags = parser.parse_args()
-    numbers = (flags.sample, flags.timeout, flags.budget, flags.examples, *flags.devices)
-    if any(number is not None and number <= 0 for number in numbers):
-        parser.error("--sample, --timeout, --budget, --devices and --examples must be positive")
+    numbers = (flags.sample, flags.timeout, flags.budget, flags.memory, flags.examples)
+    if any(number is not None and number <= 0 for number in (*numbers, *flags.devices)):
+        parser.error(
+            "--sample, --timeout, --budget, --memory, --devices and --examples must be positive"
+        )
     for path in flags.paths:
         if not _test_files(path):
             parser.error(f"there is no test file at {path}")
@@ -78,18 +92,33 @@ def _next_devices(journal: Journal, sample: Sample) -> int | None:
     return next((count for count in sample.devices if count in wanted), None)
 
 
-def _run_worker(journal: Journal, job: worker.Job) -> None:
+def _ends_within(process: subprocess.Popen[bytes], gigabytes: float) -> bool:
+    """Waits for the process. No rlimit will do: they count address space that is never touched."""
+    while process.poll() is None:
+        resident_pages = int(Path(f"/proc/{process.pid}/statm").read_text().split()[1])
+        if resident_pages * _PAGE_BYTES > gigabytes * _GIGABYTE:
+            return False
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            process.wait(_SECONDS_BETWEEN_LOOKS)
+    return True
+
+
+def _run_worker(journal: Journal, job: worker.Job, gigabytes: float) -> None:
     """A case that ends the process is recorded as failed."""
     journal.record(running=None)
     with journal.log.open("w") as log:
-        status = subprocess.run(
+        process = subprocess.Popen(
             [sys.executable, worker.__file__, json.dumps(dataclasses.asdict(job))],
             env={**os.environ, **_ENVIRONMENT},
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,
-            check=False,
-        ).returncode
+        )
+    try:
+        did_fit = _ends_within(process, gigabytes)
+    finally:
+        process.kill()
+        status = process.wait()
     journal.reload()
     if journal.running is not None:
         result = journal.new_result(journal.running, job.devices)
@@ -97,6 +126,8 @@ def _run_worker(journal: Journal, job: worker.Job) -> None:
         result.cause = f"the process ended with status {status}"
         if -status in (signal.SIGPROF, signal.SIGALRM):
             result.cause = f"timed out, with {job.case_seconds:g} CPU seconds allowed"
+        if not did_fit:
+            result.cause = f"out of host memory, with {gigabytes:g} GB allowed"
         result.details = journal.log.read_text(errors="replace")[-6000:]
         journal.record(result=dataclasses.asdict(result))
 
@@ -126,7 +157,7 @@ def _run_file(journal: Journal, sample: Sample, flags: argparse.Namespace) -> No
             examples=flags.examples,
             pytest_args=flags.pytest_args,
         )
-        _run_worker(journal, job)
+        _run_worker(journal, job, flags.memory)
         if journal.results == before:
             return
 

@@ -50,3 +50,14 @@ def test_each_outcome_is_counted_a_crash_is_survived_and_nothing_runs_twice(tmp_
 
     _, counts = run_suite(tmp_path, "--sample", "2")
     assert sum(counts.get(name, 0) for name in ("passed", "failed", "our skips")) == 2
+
+
+def test_a_case_that_takes_too_much_memory_fails_and_the_run_goes_on(tmp_path):
+    (tmp_path / "some_test.py").write_text(
+        "import time\n"
+        "def test_small(): pass\n"
+        "def test_large(): held = b'x' * 1_200_000_000; time.sleep(60)\n"
+    )
+    done, counts = run_suite(tmp_path, "--memory", "1")
+    assert counts == {"cases": 2, "passed": 1, "failed": 1}
+    assert "out of host memory, with 1 GB allowed" in done.stdout
