@@ -20,7 +20,9 @@ from jax.experimental.pallas import tpu as pltpu
 
 import pallas_sim
 
-WARM_SECONDS = 0.4
+# For each unit of scale, so that the best time is of as many calls at any size. On a virtual
+# machine the calls of the first second are slow, as the host backs the memory that they touch.
+WARM_SECONDS = 2
 MEGABYTE = 1e6
 
 
@@ -55,8 +57,8 @@ def seconds_for(call: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def fastest(call: Callable[[], object]) -> float:
-    deadline = time.perf_counter() + WARM_SECONDS
+def fastest(call: Callable[[], object], seconds: float) -> float:
+    deadline = time.perf_counter() + seconds
     best = seconds_for(call)
     while time.perf_counter() < deadline:
         best = min(best, seconds_for(call))
@@ -87,7 +89,9 @@ def measure(flags: argparse.Namespace) -> dict[str, float]:
         result = function(*args)
         return result
 
-    figures = {"cold": seconds_for(call), "warm": fastest(call)}
+    # Interpret mode's growth is not reported, and its processes have a time limit.
+    seconds = WARM_SECONDS * (1 if flags.engine == "interpret" else flags.scale)
+    figures = {"cold": seconds_for(call), "warm": fastest(call, seconds)}
     figures["peak"] = resident_bytes("VmHWM") / MEGABYTE
     figures["arrays"] = sum(array.nbytes for array in (*args, result)) / MEGABYTE
     if flags.engine == "simulator":
