@@ -257,7 +257,6 @@ int BarrierAllocation(const ir::Op& op, CoreKind core, const KernelContext& cont
 
 void PlanAllocations(const ir::Op& op, CoreKind core, bool scoped, KernelContext& context) {
   for (const ir::Value* result : op.results) {
-    op.Require(result->type.is_memref(), "a memref");
     const auto* unnamed = IsSemaphore(result->type.element) ? "semaphore" : "scratch";
     AllocationSpec allocation =
         DescribeAllocation(result->type, result->name.empty() ? unnamed : result->name, op.site,
