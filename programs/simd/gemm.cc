@@ -39,12 +39,12 @@ void MultiplyWideIntegers(const PanelProduct& product) {
   }
 }
 
-// Whether bf16 holds every operand exactly, and the host gains by that.
+// Whether bf16 holds every operand exactly, and each has a neighbour.
 bool SuitsPairs(const GemmSpec& spec) {
   const auto fits = [&](ElementType type) {
     return BitsOf(type) <= 8 || type == ElementType::kBF16 || (IsFloat(type) && spec.round_to_bf16);
   };
-  return fits(spec.lhs) && fits(spec.rhs) && spec.depth % 2 == 0 && MultipliesPairs();
+  return fits(spec.lhs) && fits(spec.rhs) && spec.depth % 2 == 0;
 }
 
 }  // namespace
@@ -52,7 +52,7 @@ bool SuitsPairs(const GemmSpec& spec) {
 Gemm::Gemm(const GemmSpec& spec)
     : spec_(spec),
       wide_integers_(spec.integer && std::max(BitsOf(spec.lhs), BitsOf(spec.rhs)) > 8),
-      elements_per_lane_(SuitsPairs(spec) ? 2 : 1),
+      elements_per_lane_(SuitsPairs(spec) && MultipliesPairs() ? 2 : 1),
       lhs_(ReaderOf(spec.lhs)),
       rhs_(ReaderOf(spec.rhs)),
       panel_width_(PanelWidth()),
@@ -169,6 +169,7 @@ void Gemm::MultiplyPart(const Arrays& arrays, Range rows, Range columns, float* 
                                         .output = arrays.output + offset,
                                         .output_stride = spec_.columns,
                                         .integer = spec_.integer,
+                                        .second_first = SuitsPairs(spec_),
                                         .pairs = elements_per_lane_ == 2,
                                         .ahead = ahead});
     }

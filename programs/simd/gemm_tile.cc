@@ -61,13 +61,15 @@ HWY_NOINLINE void MultiplyRun(const PanelProduct& product, const float* lhs, con
     }
   }
   const int64_t lhs_stride = product.lhs_stride;
-  for (const float* end = lhs + lanes; lhs != end; ++lhs, panel += kWidth) {
+  const int64_t flip = !kPairs && product.second_first ? 1 : 0;
+  for (int64_t step = 0; step < lanes; ++step) {
+    const int64_t k = step ^ flip;
 #pragma GCC unroll 8
     for (int r = 0; r < kRows; ++r) {
-      const Vector left = hn::Set(floats, LoadAt<float>(BytesOf(lhs), r * lhs_stride));
+      const Vector left = hn::Set(floats, LoadAt<float>(BytesOf(lhs + k), r * lhs_stride));
 #pragma GCC unroll 4
       for (int v = 0; v < kTileVectors; ++v) {
-        const Vector right = hn::Load(floats, panel + v * kLanes);
+        const Vector right = hn::Load(floats, panel + k * kWidth + v * kLanes);
         sums[r][v] = AddProducts<kPairs>(left, right, sums[r][v]);
       }
     }

@@ -30,8 +30,10 @@ struct PanelProduct {
   int64_t output_stride = 0;
   // The addend and the output are i32; every sum is a whole number that f32 holds exactly.
   bool integer = false;
-  // Each lane of the operands holds two bf16 that are neighbours along the depth. The
-  // second's product is added first, as XLA's CPU back end has it on the same hosts.
+  // Of two neighbours along the depth, the second's product is added first. That is the order of
+  // x86's bf16 instruction, which XLA's CPU back end keeps on hosts that lack it.
+  bool second_first = false;
+  // Each lane of the operands holds two such neighbours, as bf16. It implies that order.
   bool pairs = false;
   // What will be packed next. It is fetched into the cache meanwhile, a little with each tile.
   MatrixPart ahead;

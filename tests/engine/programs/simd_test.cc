@@ -112,6 +112,14 @@ TEST(Gemm, SumsEightBitProductsExactlyBeyondWhatF32Holds) {
   EXPECT_EQ(Product<int32_t>(spec, operand.data(), operand.data(), {0}, 1)[0], 4097 * 127 * 127);
 }
 
+TEST(Gemm, AddsTheSecondOfTwoBf16ProductsFirstOnEveryHost) {
+  // In this order the 1 is added last, and in the plain one it would be lost beside 2^30.
+  const std::vector lhs = {Bf16(1 << 30), Bf16(0), Bf16(1), Bf16(-(1 << 30))};
+  const std::vector rhs(4, Bf16(1));
+  const GemmSpec spec = {.depth = 4, .lhs = ElementType::kBF16, .rhs = ElementType::kBF16};
+  OnEachTarget([&] { EXPECT_EQ(Product<float>(spec, lhs.data(), rhs.data(), {0}, 1)[0], 1); });
+}
+
 TEST(Gemm, RoundsTheSameOnAnyNumberOfThreads) {
   Random random(2);
   const GemmSpec spec = {.rows = 100, .columns = 256, .depth = 300};
