@@ -166,3 +166,12 @@ def test_a_large_random_array_has_its_usual_bits_and_needs_no_room_but_its_own()
         compiled = jax.jit(draw).lower(key).compile()
         np.testing.assert_array_equal(compiled(key), usual)
         assert compiled.memory_analysis().temp_size_in_bytes < usual.nbytes
+
+
+def test_a_large_random_array_of_f8_compiles_and_has_its_usual_values():
+    def draw():
+        return np.asarray(jax.random.normal(jax.random.key(1), (328, 16, 128), jnp.float8_e5m2))
+
+    usual = draw()
+    with pallas_sim.simulate():
+        np.testing.assert_array_equal(draw().view(np.uint8), usual.view(np.uint8))

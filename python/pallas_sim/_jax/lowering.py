@@ -13,7 +13,9 @@ from jax._src import source_info_util, tpu_custom_call
 from jax._src.export import _export
 from jax._src.interpreters import mlir
 from jax._src.lax import lax
+from jax._src.lib.mlir.dialects import hlo
 from jax._src.pallas import mpmd, pallas_call
+from jax._src.random.prng import random_bits_p
 from jax._src.random.threefry2x32 import threefry2x32_p
 
 from pallas_sim._jax import ragged_dots
@@ -45,6 +47,8 @@ def install(patches: Patches) -> None:
     on_cpu(_export.call_exported_p, _call_exported)
     on_cpu(lax.ragged_dot_general_p, ragged_dots.lower)
     on_cpu(threefry2x32_p, functools.partial(_threefry, rules["cpu"][threefry2x32_p].rule))
+    if jax.__version_info__ < (0, 12):
+        on_cpu(random_bits_p, _unfused_bits)
     custom_call = tpu_custom_call.tpu_custom_call_p
     patches.set_item(rules["cpu"], custom_call, rules["tpu"][custom_call])
 
@@ -92,6 +96,11 @@ def _threefry(in_loop: _Rule, unrolled: _Rule, ctx: Any, *operands: Any) -> Any:
     words = ctx.avals_out[0].size
     is_large = isinstance(words, int) and words >= _LEAST_UNROLLED_WORDS
     return (unrolled if is_large else in_loop)(ctx, *operands)
+
+
+def _unfused_bits(common: _Rule, ctx: Any, *operands: Any, **params: Any) -> Any:
+    """This XLA takes many minutes to vectorise the unrolled rounds together with f8 arithmetic."""
+    return hlo.OptimizationBarrierOp(list(common(ctx, *operands, **params))).results
 
 
 def _call_exported(common: _Rule, ctx: Any, *operands: Any, exported: Any, **params: Any) -> Any:
