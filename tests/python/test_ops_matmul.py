@@ -147,17 +147,26 @@ def test_accumulators_add_up_apart_and_are_zeroed_by_a_pop(run):
 @pytest.mark.parametrize("dtype", [jnp.float32, jnp.bfloat16])
 @pytest.mark.parametrize("depth", [512, 300])
 def test_a_matmul_in_blocks_sums_like_the_matmul_beside_it(run, depth, dtype):
-    x, y = np.random.default_rng(0).random((2, 2, 128, depth)).astype(dtype)
-
     def whole(x, y):
         return jnp.einsum("bmk,bnk->bmn", x, y, preferred_element_type=jnp.float32)
 
     def in_blocks(x, y):
         return sum(whole(x[..., k : k + 128], y[..., k : k + 128]) for k in range(0, depth, 128))
 
-    # The host's own order within a run may differ, by much less than another cut would make it.
-    np.testing.assert_allclose(in_kernel(in_blocks, x, y), whole(x, y), rtol=4e-7)
-    np.testing.assert_allclose(whole(x, y), x.astype(float) @ y.astype(float).mT, rtol=1e-6)
+    # XLA's order within a run varies with the host, so these sums are exact in any such order. The
+    # first run gives 2**24, beside which the others count only if each is summed by itself.
+    terms = np.zeros(depth)
+    terms[0] = 2**24
+    for k in range(128, depth, 128):
+        terms[k : k + 16] = terms[k : k + 128][-16:] = 2**-4
+    x_scales, y_scales = 2.0 ** np.random.default_rng(0).integers(-8, 8, (2, 2, 128, 1))
+    x, y = (x_scales * terms).astype(dtype), (y_scales * np.ones(depth)).astype(dtype)
+    exact = terms.sum() * x_scales * y_scales.mT
+    np.testing.assert_array_equal(in_kernel(in_blocks, x, y), exact)
+    np.testing.assert_array_equal(whole(x, y), exact)
+
+    x, y = small_integers((2, 128, depth), dtype), small_integers((2, 128, depth), dtype, seed=1)
+    np.testing.assert_array_equal(whole(x, y), x.astype(float) @ y.astype(float).mT)
 
 
 def test_what_is_added_to_a_matmul_beside_the_kernels_is_added_last(run):
