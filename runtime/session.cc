@@ -235,6 +235,9 @@ absl::Status Session::Finish() {
   const std::lock_guard lock(state_->machine_mutex);
   absl::Status status = state_->capture != nullptr ? state_->capture->Finish() : absl::OkStatus();
   state_->machine.AbandonSemaphores();
+  // The session itself may last long after this, until Python next collects its garbage.
+  state_->machine.backlog.DismissWorkers();
+  state_->machine.threads.DismissWorkers();
   status.Update(state_->recorder->Finish(state_->log.ToJson()));
   return status;
 }

@@ -166,6 +166,11 @@ void Backlog::Close() {
   }
 }
 
+void Backlog::DismissWorkers() {
+  Close();
+  queues_.clear();
+}
+
 Backlog::Queue* Backlog::QueueFor(int core, int64_t nanoseconds) {
   const size_t thread = has_one_core_ ? 1 : core % (queues_.size() + 1);
   if (thread == 0) return nullptr;

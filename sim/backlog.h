@@ -51,6 +51,8 @@ class Backlog {
   void Open(int cores);
   // Returns once all jobs are done. Later ones run at once.
   void Close();
+  // Closes it, and ends the threads of its queues.
+  void DismissWorkers();
 
   // Has `job(ThreadPool&)` run, now or from a copy. It must not throw, and of what can change it
   // may touch only `bytes`. `core` counts from 0, and `nanoseconds` is a guess at its time.

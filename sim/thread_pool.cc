@@ -26,9 +26,12 @@ void FetchCallersStack(const void* task) {
 
 ThreadPool::ThreadPool(int threads) : threads_(std::max(threads, 1)) {}
 
-ThreadPool::~ThreadPool() {
+ThreadPool::~ThreadPool() { DismissWorkers(); }
+
+void ThreadPool::DismissWorkers() {
   for (Worker& worker : workers_) worker.Tell(State::kStopping);
   for (Worker& worker : workers_) worker.thread.join();
+  workers_.clear();
 }
 
 void ThreadPool::Share::Run() const {

@@ -39,6 +39,9 @@ class ThreadPool {
     ParallelFor(parts, [&](int64_t i) { part(count * i / parts, count * (i + 1) / parts); });
   }
 
+  // Ends their threads. No job may be running; a later one starts new workers.
+  void DismissWorkers();
+
   int threads() const { return threads_; }
 
  private:

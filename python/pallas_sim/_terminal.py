@@ -102,13 +102,15 @@ class ProgressLine:
 
     def __init__(self, session: _engine.Session, stream: TextIO) -> None:
         self._stopped = threading.Event()
-        self._thread = threading.Thread(target=self._show, args=(session, stream), daemon=True)
+        # A thread that never ran would keep the session's memory, in a cycle through its target.
+        self._thread: threading.Thread | None = None
         if _is_terminal(stream):
+            self._thread = threading.Thread(target=self._show, args=(session, stream), daemon=True)
             self._thread.start()
 
     def stop(self) -> None:
         self._stopped.set()
-        if self._thread.is_alive():
+        if self._thread is not None:
             self._thread.join()
 
     def _show(self, session: _engine.Session, stream: TextIO) -> None:

@@ -1,6 +1,7 @@
 """What a long run, and a kernel that is too large, do to the host."""
 
 import ctypes
+import gc
 import os
 import subprocess
 import sys
@@ -16,6 +17,7 @@ from jax.experimental.pallas import tpu as pltpu
 from sample_kernels import TILE
 
 import pallas_sim
+from pallas_sim import _engine
 
 
 class _Mallinfo(ctypes.Structure):
@@ -80,9 +82,14 @@ def settles(condition):
 
 
 def test_runs_leave_no_thread_and_no_file_behind(tmp_path):
+    errors = []
+
     def one_run():
         with pallas_sim.simulate(devices=2, threads=4, capture=tmp_path / "c"):
-            kernels.on_each_device(lambda x: passes_on(x, waits=True))(np.tile(TILE, (2, 1)))
+            with pytest.raises(jax.errors.JaxRuntimeError, match="race") as error:
+                kernels.on_each_device(lambda x: passes_on(x, waits=False))(np.tile(TILE, (2, 1)))
+            # Its traceback keeps the run's objects alive, as that of a failed test does.
+            errors.append(error)
 
     one_run()
     threads, files = count_of("task"), count_of("fd")
@@ -90,6 +97,23 @@ def test_runs_leave_no_thread_and_no_file_behind(tmp_path):
         one_run()
     assert count_of("fd") == files
     assert settles(lambda: count_of("task") <= threads)
+
+
+def test_a_run_frees_its_memory_without_the_garbage_collector():
+    def sessions():
+        held = gc.get_referents(*gc.get_objects())
+        return {id(value) for value in held if type(value) is _engine.Session}
+
+    gc.collect()
+    gc.disable()
+    try:
+        before = sessions()
+        with pallas_sim.simulate():
+            kernels.clean(TILE)
+            assert sessions() > before
+        assert sessions() <= before
+    finally:
+        gc.enable()
 
 
 def with_hbm_scratch(gib):

@@ -26,6 +26,13 @@ TEST(ThreadPool, RunsEachTaskOfEachJobOnce) {
   }
 }
 
+TEST(ThreadPool, WorksAgainAfterItsWorkersAreDismissed) {
+  ThreadPool pool(4);
+  ExpectEachTaskRunsOnce(pool, 100);
+  pool.DismissWorkers();
+  ExpectEachTaskRunsOnce(pool, 100);
+}
+
 TEST(ThreadPool, SplitsARangeIntoPartsThatAreLargeEnough) {
   ThreadPool pool(4);
   for (int count = 10; count < 60; ++count) {
