@@ -12,6 +12,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "checks/races/race_pair.h"
+#include "checks/slack_order.h"
 #include "checks/text/finding_text.h"
 #include "checks/text/mesh_places.h"
 #include "checks/text/wording.h"
@@ -20,6 +22,9 @@ namespace pallas_sim {
 namespace {
 
 using Json = nlohmann::ordered_json;
+
+// The data of one launch may hide the damage that another's shows.
+constexpr int kMostLaunchesForWitness = 3;
 
 // The occurrences of one kind at the same lines. The earliest stands for all of them.
 struct Fold {
@@ -31,6 +36,21 @@ struct Fold {
   bool allowed = false;
   // Breaks ties within a device, whose findings always come in the same order.
   int64_t sequence = 0;
+  // For a race: the occurrence with the least slack, and the first that no witness was sought for.
+  std::shared_ptr<const RacePair> closest;
+  std::shared_ptr<const RacePair> untried;
+  std::shared_ptr<const Witness> witness;
+  int witnesses_sought = 0;
+
+  void KeepCloser(const std::shared_ptr<const RacePair>& race) {
+    if (race != nullptr && (closest == nullptr || race->Slack() < closest->Slack())) closest = race;
+  }
+
+  void KeepWorse(const std::shared_ptr<const Witness>& other) {
+    if (other != nullptr && (witness == nullptr || other->outcome > witness->outcome)) {
+      witness = other;
+    }
+  }
 
   void Add(const Finding& finding, const std::shared_ptr<const Mesh>& its_mesh,
            int64_t new_sequence) {
@@ -42,6 +62,8 @@ struct Fold {
       mesh = its_mesh;
       sequence = new_sequence;
     }
+    KeepCloser(finding.race);
+    if (untried == nullptr) untried = finding.race;
     devices.insert(finding.device);
     for (const BlockedCore& blocked : finding.blocked) devices.insert(blocked.core.device);
   }
@@ -137,10 +159,12 @@ void Absorb(Fold& lead, const Fold& other) {
     labels.back().text.insert(0, "also: ");
   }
   lead.count += other.count;
+  lead.KeepCloser(other.closest);
+  lead.KeepWorse(other.witness);
   lead.devices.insert(other.devices.begin(), other.devices.end());
 }
 
-// What is shown: one fold for each cause, the earliest first.
+// What is shown: one fold for each cause, the earliest first, but races by their slack.
 std::vector<Fold> InOrder(const Folds& folds) {
   std::vector<const Fold*> sorted;
   for (const auto& [key, fold] : folds) {
@@ -165,6 +189,9 @@ std::vector<Fold> InOrder(const Folds& folds) {
     fold.first.notes.push_back(absl::StrCat("this stands for ", group.size(),
                                             " pairs of lines that seem to have one cause"));
   }
+  PutLeastSlackFirst(shown, [](const Fold& fold) {
+    return fold.closest != nullptr ? std::optional(fold.closest->Slack()) : std::nullopt;
+  });
   return shown;
 }
 
@@ -183,11 +210,27 @@ std::string WhereSeen(const Fold& fold, uint64_t seed) {
   return text;
 }
 
-std::string TextOf(const Fold& fold, uint64_t seed, SourceFiles& sources, Color color) {
+// What the texts of one log's findings have in common.
+struct Wording {
+  uint64_t seed = 0;
+  double clock_hz = 0;
+  SourceFiles sources;
+};
+
+std::string InWords(const Witness& witness) {
+  if (witness.slow.empty()) return "no witness: " + witness.effect;
+  return absl::StrCat("witness: ", witness.slow, ";\n", witness.effect);
+}
+
+std::string TextOf(const Fold& fold, Wording& wording, Color color) {
   Finding finding = fold.first;
-  finding.notes.push_back(WhereSeen(fold, seed));
+  if (fold.closest != nullptr) {
+    finding.notes.push_back(fold.closest->DescribeSlack(finding.labels[0].site, wording.clock_hz));
+  }
+  if (fold.witness != nullptr) finding.notes.push_back(InWords(*fold.witness));
+  finding.notes.push_back(WhereSeen(fold, wording.seed));
   if (fold.mesh != nullptr) AddMeshPlaces(*fold.mesh, finding);
-  return FindingText(finding, sources, color);
+  return FindingText(finding, wording.sources, color);
 }
 
 Json SitesOf(const Finding& finding, const Mesh* mesh) {
@@ -223,7 +266,29 @@ Json ToJsonObject(const BlockedCore& blocked) {
   return json;
 }
 
-Json ToJsonObject(const Fold& fold, uint64_t seed, SourceFiles& sources) {
+Json ToJsonObject(const Witness& witness) {
+  Json json = {{"outcome", NameOf(witness.outcome)},
+               {"slow", witness.slow},
+               {"effect", witness.effect},
+               {"changes", Json::array()}};
+  for (const Witness::Change& change : witness.changes) {
+    json["changes"].push_back({{"output", change.output},
+                               {"device", change.device},
+                               {"elements", change.elements},
+                               {"of", change.of},
+                               {"undefined", change.undefined},
+                               {"from", change.from},
+                               {"to", change.to},
+                               {"largest_difference", change.largest_difference},
+                               {"index", change.index},
+                               {"plain", change.plain},
+                               {"witnessed", change.witnessed}});
+  }
+  if (!witness.page.empty()) json["page"] = witness.page;
+  return json;
+}
+
+Json ToJsonObject(const Fold& fold, Wording& wording) {
   const Finding& first = fold.first;
   Json json;
   json["kind"] = std::string(NameOf(first.kind));
@@ -231,28 +296,32 @@ Json ToJsonObject(const Fold& fold, uint64_t seed, SourceFiles& sources) {
   json["message"] = first.message;
   json["sites"] = SitesOf(first, fold.mesh.get());
   json["allowed"] = fold.allowed;
-  json["key"] = FoldKey(first, /*allowed=*/false);
+  json["key"] = KeyOf(first);
   json["count"] = fold.count;
   json["devices"] = fold.devices;
   json["kernel"] = first.kernel;
   json["cycle"] = first.time;
-  json["seed"] = seed;
+  json["seed"] = wording.seed;
+  if (fold.closest != nullptr) json["slack_cycles"] = fold.closest->Slack();
+  if (fold.witness != nullptr) json["witness"] = ToJsonObject(*fold.witness);
   for (const BlockedCore& blocked : first.blocked) json["blocked"].push_back(ToJsonObject(blocked));
-  json["text"] = TextOf(fold, seed, sources, Color::kNone);
-  json["colored_text"] = TextOf(fold, seed, sources, Color::kAnsi);
+  json["text"] = TextOf(fold, wording, Color::kNone);
+  json["colored_text"] = TextOf(fold, wording, Color::kAnsi);
   return json;
 }
 
 }  // namespace
 
+std::string KeyOf(const Finding& finding) { return FoldKey(finding, /*allowed=*/false); }
+
 struct FindingLog::State {
   FindingPolicy policy;
-  uint64_t seed = 0;
   // Each text starts from a copy, since a notebook's files change during a run.
-  SourceFiles sources;
+  Wording wording;
   int64_t occurrences = 0;
   Folds all;
   Folds new_errors;
+  std::map<std::string, Exploration> explorations;
 
   std::map<std::string, bool> rules;
   // By device: that of its latest launch.
@@ -273,8 +342,8 @@ struct FindingLog::State {
   }
 };
 
-FindingLog::FindingLog(FindingPolicy policy, uint64_t seed, SourceFiles sources)
-    : state_(std::make_unique<State>(State{.seed = seed, .sources = std::move(sources)})) {
+FindingLog::FindingLog(FindingPolicy policy, uint64_t seed, SourceFiles sources, double clock_hz)
+    : state_(std::make_unique<State>(State{.wording = {seed, clock_hz, std::move(sources)}})) {
   SetPolicy(std::move(policy));
 }
 
@@ -309,25 +378,47 @@ std::vector<FindingKind> FindingLog::NewErrorKinds() const {
 }
 
 std::string FindingLog::TakeNewErrors() {
-  SourceFiles sources = state_->sources;
+  Wording wording = state_->wording;
   std::vector<std::string> texts;
   for (const Fold& fold : InOrder(state_->new_errors)) {
-    texts.push_back(TextOf(fold, state_->seed, sources, Color::kNone));
+    texts.push_back(TextOf(fold, wording, Color::kNone));
   }
   state_->new_errors.clear();
   return absl::StrJoin(texts, "\n");
 }
 
+void FindingLog::FindWitnesses(absl::FunctionRef<Witness(const RacePair&)> find) {
+  for (auto& [key, fold] : state_->all) {
+    const std::shared_ptr<const RacePair> race = std::exchange(fold.untried, nullptr);
+    if (race == nullptr || fold.allowed) continue;
+    const bool is_shown = fold.witness != nullptr && fold.witness->ShowsDamage();
+    if (!is_shown && fold.witnesses_sought++ < kMostLaunchesForWitness) {
+      fold.KeepWorse(std::make_shared<const Witness>(find(*race)));
+    }
+    const auto error = state_->new_errors.find(key);
+    if (error != state_->new_errors.end()) error->second.witness = fold.witness;
+  }
+}
+
+void FindingLog::AddExploration(const std::string& kernel, const Exploration& exploration) {
+  state_->explorations[kernel].Add(exploration);
+}
+
+const std::map<std::string, Exploration>& FindingLog::explorations() const {
+  return state_->explorations;
+}
+
 void FindingLog::Clear() {
+  state_->explorations.clear();
   state_->all.clear();
   state_->new_errors.clear();
 }
 
 std::string FindingLog::ToJson() const {
-  SourceFiles sources = state_->sources;
+  Wording wording = state_->wording;
   Json findings = Json::array();
   for (const Fold& fold : InOrder(state_->all)) {
-    findings.push_back(ToJsonObject(fold, state_->seed, sources));
+    findings.push_back(ToJsonObject(fold, wording));
   }
   return findings.dump(-1, ' ', false, Json::error_handler_t::replace);
 }

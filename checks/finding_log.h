@@ -8,6 +8,8 @@
 #include <string>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
+#include "checks/schedule_results.h"
 #include "host/source_files.h"
 #include "sim/observer.h"
 
@@ -31,10 +33,14 @@ struct FindingPolicy {
   std::vector<AllowRule> allow;
 };
 
+// Findings with one key fold into one.
+std::string KeyOf(const Finding& finding);
+
 // Gathers findings, and folds those of one kind at the same lines into one, with a count.
 class FindingLog : public Observer {
  public:
-  FindingLog(FindingPolicy policy, uint64_t seed, SourceFiles sources = {});
+  // The clock is for putting the slack of races in words.
+  FindingLog(FindingPolicy policy, uint64_t seed, SourceFiles sources = {}, double clock_hz = 1e9);
   ~FindingLog() override;
 
   void OnLaunchBegin(const Core& launcher, const Launch& launch) override;
@@ -49,14 +55,21 @@ class FindingLog : public Observer {
   std::vector<FindingKind> NewErrorKinds() const;
   // Each allow rule of any policy so far, in words, and whether a finding has matched it.
   const std::map<std::string, bool>& rules() const;
-  // Forgets the findings, so that the next test's findings are its own.
+  // Asks for a witness of each race that was seen since the last call, unless it is allowed, has one
+  // that shows damage, or has been asked for in several launches.
+  void FindWitnesses(absl::FunctionRef<Witness(const RacePair&)> find);
+  void AddExploration(const std::string& kernel, const Exploration& exploration);
+  // By kernel.
+  const std::map<std::string, Exploration>& explorations() const;
+  // Forgets those and the findings, so that the next test's findings are its own.
   void Clear();
 
   // A JSON array of the report's `findings`, allowed ones included, in an order that is the same in
   // every run. Beside the report's own keys each has "allowed", "count", "devices", "kernel",
   // "cycle", "seed", and its whole text as "text" and "colored_text". A site also has "column",
   // "end_line", "end_column" (as in Site) and "label". A deadlock has "blocked": see BlockedCore.
-  // Findings with one "key" fold into one. A site in a mesh has its coordinates as "mesh".
+  // Findings with one "key" fold into one. A site in a mesh has its coordinates as "mesh". A race
+  // has "slack_cycles", and may have a "witness", with the data of its "page" if there is one.
   std::string ToJson() const;
 
  private:

@@ -22,6 +22,12 @@ View FirstRowOf(View view) {
   return view;
 }
 
+int64_t OffsetOfRow(const MemoryGate& memory, const View& indexed, int32_t row, const Site* site) {
+  const View::Dim& rows = indexed.dims[0];
+  if (row < 0 || row >= rows.size) memory.FailOutOfBounds(indexed, {0, row, 1, rows.size}, site);
+  return row * rows.stride;
+}
+
 }  // namespace
 
 TransferKind KindOfCopy(CoreKind issuer, bool is_remote, bool from_own_vmem, bool to_own_vmem) {
@@ -90,6 +96,7 @@ void CoreDma::Start(const Copy& copy) {
   transfer.bytes = transfer.run_bytes = target.bytes();
   Issue(transfer, {source.buffer, AccessKind::kRead, site},
         {target.buffer, AccessKind::kWrite, site});
+  issuer_.EndStep();
 }
 
 void CoreDma::StartForPipeline(const View& source, const View& target, Semaphore& on_written,
@@ -103,16 +110,67 @@ void CoreDma::Move(Transfer& transfer, const View& source, const View& target) {
   issuer_.CatchUp(transfer.site);
   transfer.bytes = target.bytes();
   transfer.run_bytes = CeilDiv(std::min(RunBits(source), RunBits(target)), 8);
-  memory_.Copy(source, target, transfer.site,
-               [&](const Access& read, const Access& write) { Issue(transfer, read, write); });
+  const auto is_late = [&] {
+    View from = source;
+    View to = target;
+    from.Clip();
+    to.Clip();
+    return IssueLate(transfer, Footprint(from), Footprint(to), std::nullopt,
+                     [source, target] { return LateCopy::Cut(source, target); });
+  };
+  if (engine_.director == nullptr || !is_late()) {
+    memory_.Copy(source, target, transfer.site,
+                 [&](const Access& read, const Access& write) { Issue(transfer, read, write); });
+  }
+  issuer_.EndStep();
 }
 
-void CoreDma::Issue(Transfer& transfer, const Access& read, const Access& write) {
+void CoreDma::Issue(Transfer& transfer, const Access& read, const Access& write,
+                    Lateness lateness) {
   transfer.read = read;
   transfer.write = write;
   transfer.read_amount = AmountFor(transfer.on_read, transfer.bytes);
   transfer.written_amount = AmountFor(transfer.on_written, transfer.bytes);
-  engine_.Start(core_, transfer);
+  engine_.Start(core_, transfer, lateness);
+}
+
+bool CoreDma::IssueLate(Transfer& transfer, const Footprint& source, const Footprint& target,
+                        std::optional<Addition> addition, const LateCopy::Cutter& cutter) {
+  if (transfer.bytes == 0) return false;
+  std::vector<BitRange> read_ranges;
+  std::vector<BitRange> written_ranges;
+  transfer.read = source.AsAccess(AccessKind::kRead, transfer.site, read_ranges);
+  transfer.write = target.AsAccess(addition ? AccessKind::kAdd : AccessKind::kWrite, transfer.site,
+                                   written_ranges);
+  const Lateness lateness = engine_.director->LatenessOf(core_, transfer);
+  if (lateness == Lateness::kNone) return false;
+  Issue(transfer, transfer.read, transfer.write, lateness);
+  engine_.director->Keep(std::make_unique<LateCopy>(transfer, lateness, memory_, cutter, addition));
+  return true;
+}
+
+// Each row is a piece. A list in memory is read again, since it may have changed.
+LateCopy::Cutter CoreDma::CutterOf(const IndexedCopy& copy, std::vector<int32_t> rows) const {
+  const std::optional<View> list =
+      copy.rows_in_memory != nullptr ? std::optional(*copy.rows_in_memory) : std::nullopt;
+  return [&memory = memory_, indexed = copy.indexed, dense = copy.dense, list,
+          rows = std::move(rows), ignored = copy.ignored_row, gathers = copy.kind == kGather,
+          site = copy.site]() mutable {
+    if (list.has_value()) {
+      memory.ReadUnannounced(Footprint(*list), site)
+          .CopyTo(reinterpret_cast<std::byte*>(rows.data()));
+    }
+    std::vector<LateCopy::Piece> pieces;
+    for (int64_t i = 0; i < std::ssize(rows); ++i) {
+      if (rows[i] == ignored) continue;
+      View far = FirstRowOf(indexed);
+      View near = FirstRowOf(dense);
+      far.offset += OffsetOfRow(memory, indexed, rows[i], site);
+      near.offset += i * dense.dims[0].stride;
+      pieces.push_back({gathers ? far : near, gathers ? near : far});
+    }
+    return pieces;
+  };
 }
 
 // A list in memory is read by the transfer, for as long as its source is.
@@ -164,8 +222,7 @@ void CoreDma::Start(const IndexedCopy& copy) {
   for (int64_t i = 0; i < std::ssize(rows); ++i) {
     const int32_t row = rows[i];
     if (row == copy.ignored_row) continue;
-    if (row < 0 || row >= extent) memory_.FailOutOfBounds(indexed, {0, row, 1, extent}, site);
-    in_indexed.push_back(row * indexed.dims[0].stride);
+    in_indexed.push_back(OffsetOfRow(memory_, indexed, row, site));
     if (copy.ignored_row.has_value()) in_dense.push_back(i * dense.dims[0].stride);
   }
   transfer.rows = std::ssize(in_indexed);
@@ -173,8 +230,14 @@ void CoreDma::Start(const IndexedCopy& copy) {
   const Footprint far = Footprint::Repeated(indexed_row, in_indexed);
   const Footprint near =
       copy.ignored_row ? Footprint::Repeated(dense_row, in_dense) : Footprint(dense);
-  memory_.Copy(gathers ? far : near, gathers ? near : far, copy.addition, site,
-               [&](const Access& read, const Access& write) { Issue(transfer, read, write); });
+  const Footprint& source = gathers ? far : near;
+  const Footprint& target = gathers ? near : far;
+  if (engine_.director == nullptr ||
+      !IssueLate(transfer, source, target, copy.addition, CutterOf(copy, rows))) {
+    memory_.Copy(source, target, copy.addition, site,
+                 [&](const Access& read, const Access& write) { Issue(transfer, read, write); });
+  }
+  issuer_.EndStep();
 }
 
 void CoreDma::WaitForSize(const CopyWait& wait) {

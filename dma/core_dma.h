@@ -59,6 +59,8 @@ class DmaIssuer {
  public:
   // Lets all happen that comes before the core's clock.
   virtual void CatchUp(const Site* site) = 0;
+  // The copy has started, and its bytes have moved unless they are late.
+  virtual void EndStep() = 0;
   // The instance that `peer` has of one of the core's own buffers.
   virtual Buffer& CounterpartOn(const CoreId& peer, const Buffer& own, const Site* site) = 0;
   // The semaphore of `owner` that a ref names.
@@ -99,7 +101,12 @@ class CoreDma {
   void WaitForSize(const CopyWait& wait);
   void Move(Transfer& transfer, const View& source, const View& target);
   // Starts a transfer whose kind, site, receiver, sizes and semaphores are set.
-  void Issue(Transfer& transfer, const Access& read, const Access& write);
+  void Issue(Transfer& transfer, const Access& read, const Access& write,
+             Lateness lateness = Lateness::kNone);
+  // Does that, and hands the copy to the director, if there is one that wants it late.
+  bool IssueLate(Transfer& transfer, const Footprint& source, const Footprint& target,
+                 std::optional<Addition> addition, const LateCopy::Cutter& cutter);
+  LateCopy::Cutter CutterOf(const IndexedCopy& copy, std::vector<int32_t> rows) const;
 
   Core& core_;
   DmaIssuer& issuer_;

@@ -32,27 +32,37 @@ void DmaEngine::Signal(Core& core, Semaphore& semaphore, int64_t amount, const S
   events_.Emit(&Observer::OnSignal, core, pallas_sim::Signal{&semaphore, arrival});
 }
 
-void DmaEngine::Start(Core& core, Transfer& transfer) {
+void DmaEngine::Start(Core& core, Transfer& transfer, Lateness lateness) {
   transfer.id = NextId(core.id.device);
   transfer.issuer = core.id;
   transfer.started_at = core.now;
   transfer.times = fabric_.Book(transfer, Jitter(transfer.id));
   DCHECK(transfer.on_written != nullptr && transfer.bytes >= 0);
   DCHECK(core.now <= transfer.times.read_at && transfer.times.read_at <= transfer.times.written_at);
-  const auto feed = [&](Semaphore& semaphore, int64_t amount, Cycles time) {
-    Post(semaphore, {.id = transfer.id,
-                     .issuer = &core,
-                     .site = transfer.site,
-                     .is_transfer = true,
-                     .amount = amount,
-                     .issued_at = core.now,
-                     .arrives_at = time});
+  const auto feed = [&](Semaphore& semaphore, int64_t amount, Cycles time, bool is_late) {
+    Arrival arrival{.id = transfer.id,
+                    .issuer = &core,
+                    .site = transfer.site,
+                    .is_transfer = true,
+                    .amount = amount,
+                    .issued_at = core.now,
+                    .arrives_at = time};
+    if (director != nullptr && amount > 0 &&
+        (is_late || director->KeepsArrival(core, semaphore, arrival))) {
+      arrival.arrives_at = kNever;
+    }
+    Post(semaphore, arrival);
   };
   if (transfer.on_read != nullptr) {
-    feed(*transfer.on_read, transfer.read_amount, transfer.times.read_at);
+    feed(*transfer.on_read, transfer.read_amount, transfer.times.read_at,
+         lateness == Lateness::kReadAndWrite);
   }
-  feed(*transfer.on_written, transfer.written_amount, transfer.times.written_at);
-  events_.Emit(&Observer::OnTransfer, core, transfer);
+  feed(*transfer.on_written, transfer.written_amount, transfer.times.written_at,
+       lateness != Lateness::kNone);
+  if (director == nullptr) return events_.Emit(&Observer::OnTransfer, core, transfer);
+  Transfer shown = transfer;
+  director->Retime(shown);
+  events_.Emit(&Observer::OnTransfer, core, shown);
 }
 
 }  // namespace pallas_sim

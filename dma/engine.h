@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "dma/director.h"
 #include "dma/fabric.h"
 #include "dma/transfer.h"
 #include "sim/observer.h"
@@ -24,7 +25,10 @@ class DmaEngine {
   // These two are called on the core's fiber, once it has caught up with the others.
   void Signal(Core& core, Semaphore& semaphore, int64_t amount, const Site* site);
   // Fills in the transfer's id, issuer and times. The caller then moves the bytes.
-  void Start(Core& core, Transfer& transfer);
+  void Start(Core& core, Transfer& transfer, Lateness lateness = Lateness::kNone);
+
+  // Null but in a run that tries another schedule.
+  Director* director = nullptr;
 
  private:
   Cycles Jitter(uint64_t id) const;

@@ -22,6 +22,8 @@ constexpr auto kOptions = std::to_array<option>({
     {"seed", required_argument, nullptr, 's'},
     {"threads", required_argument, nullptr, 'j'},
     {"numerics", no_argument, nullptr, 'n'},
+    {"witness", no_argument, nullptr, 'w'},
+    {"orders", required_argument, nullptr, 'o'},
     {"unfinished", no_argument, nullptr, 'u'},
     {"quiet", no_argument, nullptr, 'q'},
     {"help", no_argument, nullptr, 'h'},
@@ -47,6 +49,8 @@ options:
   --seed S            another schedule than the captured one
   --threads N         host threads for arithmetic and copies (default: all cores)
   --numerics          also look for overflow, wrapped integers and lost sums
+  --witness           make each race happen, and say what comes of it
+  --orders N          the most orders of polls and waiters to try of each launch
   --unfinished        accept the .partial file of a run that was killed
   -q, --quiet         leave out the kernels' timing
   -h, --help          show this
@@ -89,6 +93,12 @@ absl::StatusOr<Flags> ParseFlags(int count, char** arguments) {
       case 'n':
         flags.numerics = true;
         break;
+      case 'w':
+        flags.witness = true;
+        break;
+      case 'o':
+        if (absl::SimpleAtoi(optarg, &flags.orders.emplace()) && *flags.orders >= 0) break;
+        return Misuse(absl::StrCat("orders must be a whole number: ", optarg));
       case 'u':
         flags.unfinished = true;
         break;

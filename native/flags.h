@@ -18,6 +18,8 @@ struct Flags {
   // 0 means all cores.
   int threads = 0;
   bool numerics = false;
+  bool witness = false;
+  std::optional<int64_t> orders;
   bool unfinished = false;
   bool quiet = false;
   bool help = false;

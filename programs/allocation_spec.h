@@ -50,6 +50,8 @@ struct AllocationSpec {
   // By more than transfers.
   bool stored_to = false;
   bool reached_by_others = false;
+  // By `semaphore_read` or `fetch_and_add`.
+  bool is_polled = false;
   BufferUsage usage;
   std::vector<const Site*> feeders;
   // False where a timing-only run can do without.

@@ -32,6 +32,14 @@ struct EngineOptions {
   bool reference = false;
   // Look for every kind of hazard in memory/hazard.h, and not only for NaN.
   bool numerics = false;
+  // Run a launch that races again, under a schedule that makes the race happen.
+  bool witness = false;
+  // The most orders to try of a launch that leaves an order open; see docs/schedules.md.
+  static constexpr int64_t kAsManyAsAreQuick = -1;
+  int64_t orders = kAsManyAsAreQuick;
+  // Runs that differ only in `share` divide those orders among them.
+  int share = 0;
+  int shares = 1;
 };
 
 }  // namespace pallas_sim

@@ -20,6 +20,14 @@ bool Program::UsesLastingSemaphores() const {
   });
 }
 
+bool Program::MayLeaveOrderOpen() const {
+  return std::ranges::any_of(allocations, [&](const AllocationSpec& allocation) {
+    const bool is_shared = allocation.sharing != Sharing::kCore ||
+                           (allocation.reached_by_others && core_programs.size() > 1);
+    return allocation.is_polled || (allocation.is_semaphore() && is_shared);
+  });
+}
+
 Work Overhead(Cycles cycles, const Site* site) {
   return {.cycles = cycles, .lines = {{site, cycles}}};
 }

@@ -10,6 +10,7 @@
 
 #include "programs/allocation_spec.h"
 #include "programs/code.h"
+#include "sim/access_times.h"
 #include "sim/finding.h"
 #include "sim/work.h"
 
@@ -74,6 +75,8 @@ struct Program {
   const CoreProgram* ProgramFor(CoreKind kind) const;
   // Whether it can feed, or wait for, a semaphore that other launches know too.
   bool UsesLastingSemaphores() const;
+  // Whether it can poll, or have several cores wait on one semaphore.
+  bool MayLeaveOrderOpen() const;
 
   const Site* site = nullptr;
   int dynamic_bounds = 0;
@@ -89,6 +92,7 @@ struct Program {
   Work grid_step_overhead;
   // The instructions point into this.
   std::deque<Work> block_costs;
+  AccessTimes access_times;
 
   // One of its ops can make a NaN of numbers.
   bool may_make_nan = false;

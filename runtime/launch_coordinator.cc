@@ -118,6 +118,7 @@ bool LaunchCoordinator::MustPause(int device) {
 }
 
 absl::Status LaunchCoordinator::Conclude(LaunchGroup& group, bool is_stuck) {
+  other_schedules_.Try(group);
   const absl::Status status =
       is_stuck || group.faulted() ? TakeErrorsOrExplain(log_) : TakeErrors(log_);
   status.ok() ? group.ReleaseFinished() : group.Halt();

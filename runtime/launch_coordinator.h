@@ -14,6 +14,7 @@
 #include "checks/finding_log.h"
 #include "programs/launch/launch_group.h"
 #include "runtime/running_program.h"
+#include "runtime/schedules/other_schedules.h"
 #include "runtime/side_machine.h"
 #include "runtime/watchdog.h"
 
@@ -38,12 +39,14 @@ class LaunchCoordinator {
     Watchdog::Duration total;
   };
 
-  // `mutex` guards the machine, the log and this object. All three must outlive it.
-  LaunchCoordinator(Machine& machine, FindingLog& log, std::mutex& mutex, int device_count,
+  // `mutex` guards the machine, the log and this object. The first four must outlive it.
+  LaunchCoordinator(Machine& machine, FindingLog& log, std::mutex& mutex,
+                    const OtherSchedules& other_schedules, int device_count,
                     Timeouts timeouts)
       : machine_(machine),
         log_(log),
         mutex_(mutex),
+        other_schedules_(other_schedules),
         device_count_(device_count),
         timeouts_(timeouts) {}
   ~LaunchCoordinator() { Stop(); }
@@ -108,6 +111,7 @@ class LaunchCoordinator {
   Machine& machine_;
   FindingLog& log_;
   std::mutex& mutex_;
+  const OtherSchedules& other_schedules_;
   const int device_count_;
   const Timeouts timeouts_;
 

@@ -74,10 +74,11 @@ struct Session::State {
         hashes_results(options.hash_results),
         sources(options.sources),
         calls(chip, options.engine, events),
-        log(options.policy, options.engine.seed, options.sources),
+        log(options.policy, options.engine.seed, options.sources, chip.clock_hz),
+        other_schedules(log, events, options.recorder),
         machine(chip, topology, events, options.engine,
                 options.print != nullptr ? options.print : PrintToStandardError),
-        coordinator(machine, log, machine_mutex, topology.device_count(),
+        coordinator(machine, log, machine_mutex, other_schedules, topology.device_count(),
                     {options.idle_timeout, options.launch_timeout}) {}
 
   void AddSideMachines(const SessionOptions& options);
@@ -102,6 +103,7 @@ struct Session::State {
   std::mutex machine_mutex;
   std::vector<ResultHash> hashes;
   FindingLog log;
+  OtherSchedules other_schedules;
   ProgressWatch watch;
   std::optional<Checks> checks;
   std::unique_ptr<Recorder> recorder;
@@ -147,6 +149,15 @@ absl::StatusOr<std::unique_ptr<Session>> Session::Create(SessionOptions options)
   if (!topology.ok()) return topology.status();
   options.engine.track_undefined = options.engine.track_undefined && options.checks;
 
+  if (!options.checks || options.engine.timing_only) options.engine.orders = 0;
+  if (options.engine.witness && options.engine.timing_only) {
+    return absl::InvalidArgumentError("a witness needs the values that a timing-only run skips");
+  }
+  if (options.engine.share < 0 || options.engine.share >= options.engine.shares) {
+    return absl::InvalidArgumentError("the share of the orders is not one of the shares");
+  }
+  options.recorder.sources = options.sources;
+
   auto state = std::make_unique<State>(options, *std::move(chip), *topology);
   if (!options.capture_path.empty()) {
     absl::StatusOr<std::unique_ptr<CaptureWriter>> capture = CaptureWriter::Create(options);
@@ -156,7 +167,6 @@ absl::StatusOr<std::unique_ptr<Session>> Session::Create(SessionOptions options)
   state->events.Subscribe(state->log);
   state->events.Subscribe(state->watch);
   state->checks.emplace(state->events, /*all=*/options.checks);
-  options.recorder.sources = options.sources;
   absl::StatusOr<std::unique_ptr<Recorder>> recorder =
       Recorder::Create(std::move(options.recorder), state->chip, state->topology, state->events);
   if (!recorder.ok()) return recorder.status();

@@ -63,6 +63,34 @@ void Post(Semaphore& semaphore, const Arrival& arrival) {
   for (Core* waiter : semaphore.waiters) Scheduler::WakeAt(*waiter, arrival.arrives_at);
 }
 
+void Hasten(Semaphore& semaphore, uint64_t id, int64_t amount, Cycles time) {
+  auto& under_way = semaphore.under_way;
+  // A copy whose two ends share the semaphore has two arrivals there.
+  while (amount > 0) {
+    auto* const kept = std::ranges::find_if(under_way, [&](const Arrival& arrival) {
+      return arrival.id == id && arrival.arrives_at == kNever;
+    });
+    DCHECK(kept != under_way.end());
+    Arrival part = *kept;
+    part.amount = std::min(amount, kept->amount);
+    part.arrives_at = time;
+    amount -= part.amount;
+    semaphore.issued -= part.amount;
+    kept->amount -= part.amount;
+    if (kept->amount == 0) under_way.erase(kept);
+    Post(semaphore, part);
+  }
+}
+
+Prospect ProspectOf(const Semaphore& semaphore) {
+  Prospect prospect{semaphore.arrived - semaphore.consumed};
+  for (const Arrival& arrival : semaphore.under_way) {
+    if (arrival.arrives_at == kNever) break;
+    prospect = {prospect.count + arrival.amount, arrival.arrives_at};
+  }
+  return prospect;
+}
+
 int64_t CountAt(Semaphore& semaphore, Cycles now) {
   auto& under_way = semaphore.under_way;
   auto* landed = under_way.begin();

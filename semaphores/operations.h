@@ -12,6 +12,16 @@ namespace pallas_sim {
 // Sends `arrival` on its way, and has whoever it will satisfy woken in time.
 void Post(Semaphore& semaphore, const Arrival& arrival);
 
+// Has `amount` of what transfer `id` posted for kNever arrive at `time`. It needs no fiber.
+void Hasten(Semaphore& semaphore, uint64_t id, int64_t amount, Cycles time);
+
+// What the semaphore will hold once all has arrived that has a time, and when that is.
+struct Prospect {
+  int64_t count = 0;
+  Cycles time = 0;
+};
+Prospect ProspectOf(const Semaphore& semaphore);
+
 // What the semaphore holds at `now`.
 int64_t CountAt(Semaphore& semaphore, Cycles now);
 

@@ -75,6 +75,8 @@ struct Semaphore {
   absl::InlinedVector<Arrival, 1> under_way;
   // Cores that are blocked on it, in the order in which they came.
   absl::InlinedVector<Core*, 1> waiters;
+  // The core that waited on it first, or null.
+  const Core* first_waiter = nullptr;
   Notes notes;
 };
 

@@ -26,10 +26,21 @@ struct CoreId {
   auto operator<=>(const CoreId&) const = default;
 };
 
+// What takes a turn in a schedule: a core, or one end of a copy that the core has started.
+struct Actor {
+  CoreId core;
+  // 0 for the core itself. The ends of its copies count from 1, within a launch.
+  int64_t copy = 0;
+
+  auto operator<=>(const Actor&) const = default;
+};
+
 // "tensor core 0" or "sparse core 1, vector subcore 3".
 std::string NameOnDevice(const CoreId& id);
 // "device 0, tensor core 0".
 std::string ToString(const CoreId& id);
+
+struct AccessTimes;  // sim/access_times.h
 
 // One run of a kernel on one device.
 struct Launch {
@@ -52,6 +63,8 @@ struct Launch {
   int64_t peak_vmem_bytes = 0;
   // Null unless the program has several devices.
   std::shared_ptr<const Mesh> mesh;
+  // Its kernel's, until the launch has ended. It may be null.
+  const AccessTimes* access_times = nullptr;
 };
 
 struct Fiber;
@@ -65,6 +78,9 @@ struct Core {
   // The core runs ahead on its own clock, and meets the others only at its signals, transfers and
   // waits.
   Cycles now = 0;
+  // How many signals, waits and starts of transfers it has behind it. The start of its part in a
+  // launch counts as one too.
+  int64_t steps = 0;
   // Null between launches.
   const Launch* launch = nullptr;
   // Empty outside a grid.

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <exception>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -60,6 +61,8 @@ struct BlockedCore {
   std::vector<CoreId> waits_for;
 };
 
+struct RacePair;  // checks/races/race_pair.h
+
 // A finding is a value; checks/ turns it into text. `message` names no device, so that the same
 // finding on many devices folds into one.
 struct Finding {
@@ -72,6 +75,8 @@ struct Finding {
   std::string help;
   // For a deadlock.
   std::vector<BlockedCore> blocked;
+  // For a race.
+  std::shared_ptr<const RacePair> race;
   // Where it was seen; see SeenOn.
   std::string kernel;
   int device = 0;

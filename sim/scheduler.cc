@@ -173,6 +173,7 @@ void Scheduler::Sleep(Core& core) {
 
 void Scheduler::WakeAt(Core& core, Cycles time) {
   DCHECK(core.fiber != nullptr && !core.fiber->ended);
+  if (time == kNever) return;
   Fiber& fiber = *core.fiber;
   // A core that has run ahead may be past the time already.
   time = std::max(time, core.now);

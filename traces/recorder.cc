@@ -23,10 +23,11 @@ using traces::Json;
 
 // About 20 MB of HTML.
 constexpr int64_t kMostEventsInPage = 2'000'000;
+constexpr int64_t kMostEventsInInset = 200'000;
 
 Cycles CyclesIn(double seconds, const Chip& chip) {
-  constexpr double kNever = 0x1p62;
-  return std::llround(std::clamp(seconds * chip.clock_hz, 0.0, kNever));
+  constexpr double kLatest = 0x1p62;
+  return std::llround(std::clamp(seconds * chip.clock_hz, 0.0, kLatest));
 }
 
 absl::Status CheckLimits(const RecorderOptions& options, const Topology& topology) {
@@ -135,6 +136,25 @@ absl::StatusOr<std::unique_ptr<Recorder>> Recorder::Create(RecorderOptions optio
   }
   events.Subscribe(state->profiler);
   return std::unique_ptr<Recorder>(new Recorder(std::move(state)));
+}
+
+std::unique_ptr<Recorder> Recorder::CreateForInset(const RecorderOptions& outer, const Chip& chip,
+                                                   const Topology& topology, Events& events) {
+  auto state = std::make_unique<State>(
+      RecorderOptions{.devices = outer.devices, .sources = outer.sources}, chip, topology);
+  state->timeline.emplace(topology, outer.devices, traces::TimeWindow(), outer.sources);
+  state->timeline->AddWriter(
+      state->page_events.emplace(traces::StreamCount(topology), kMostEventsInInset));
+  events.Subscribe(state->tracer.emplace(*state->timeline, chip, topology, ""));
+  events.Subscribe(state->profiler);
+  return std::unique_ptr<Recorder>(new Recorder(std::move(state)));
+}
+
+std::string Recorder::PageData() {
+  State& state = *state_;
+  state.tracer->Finish();
+  return traces::PageData({state.chip, state.topology, state.options, state.summaries.Launches(0),
+                           Json::array(), state.page_events->Finish(), state.tracer->MeshPlaces()});
 }
 
 Recorder::Recorder(std::unique_ptr<State> state) : state_(std::move(state)) {}

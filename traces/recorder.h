@@ -48,6 +48,9 @@ class Recorder {
   // cannot be written.
   static absl::StatusOr<std::unique_ptr<Recorder>> Create(RecorderOptions options, const Chip& chip,
                                                           const Topology& topology, Events& events);
+  // For a run whose timeline goes into another run's page. It writes no file; see PageData.
+  static std::unique_ptr<Recorder> CreateForInset(const RecorderOptions& outer, const Chip& chip,
+                                                  const Topology& topology, Events& events);
   ~Recorder();
 
   // A JSON array of the report's `kernels`: one entry for each launch, on however many devices, in
@@ -66,6 +69,8 @@ class Recorder {
 
   // Completes the timelines. `findings_json` is FindingLog::ToJson().
   absl::Status Finish(std::string_view findings_json);
+  // In place of that, for an inset: what its page shows, as JSON.
+  std::string PageData();
 
  private:
   struct State;

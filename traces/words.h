@@ -4,6 +4,7 @@
 #include <string>
 
 #include "dma/transfer.h"
+#include "host/numbers_in_words.h"
 #include "host/printable.h"
 #include "semaphores/semaphore.h"
 #include "sim/work.h"
@@ -12,10 +13,6 @@ namespace pallas_sim::traces {
 
 // Returns a text such as "41%", or "<1%" for a fraction that would round to zero.
 std::string Percent(double fraction);
-// Returns a text such as "1,234,567".
-std::string WithCommas(int64_t number);
-// Returns a text such as "13.1 us".
-std::string Duration(double seconds);
 // Returns a text such as "1.5 MiB".
 std::string ByteSize(int64_t bytes);
 // Returns a text such as "k.py:31".

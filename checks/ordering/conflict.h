@@ -20,6 +20,16 @@ struct Accessor {
   bool operator==(const Accessor&) const = default;
 };
 
+// A Moment says when an access happens in this run. That plays no part in any verdict.
+struct Moment {
+  // Core::steps of its core before it.
+  int64_t step = 0;
+  // A load or a store has the time at which its straight run of code begins.
+  Cycles begin = 0;
+  Cycles end = 0;
+  bool uses_hbm = false;
+};
+
 // A Subject is a copy of what a report says about a buffer or a semaphore, which may have been
 // freed by the time of the report.
 struct Subject : Shareable<Subject> {
@@ -60,6 +70,8 @@ struct Conflict {
   // The box and the time are those of the later access.
   Box box;
   Cycles time = 0;
+  Moment earlier_moment;
+  Moment later_moment;
 };
 
 }  // namespace pallas_sim

@@ -12,10 +12,10 @@ namespace {
 constexpr int64_t kCreditPerStep = 24;
 constexpr int64_t kLeastCredit = 1 << 15;
 constexpr size_t kMostLateSignals = 4;
-constexpr int64_t kNever = std::numeric_limits<int64_t>::max();
+constexpr int64_t kNoDrain = std::numeric_limits<int64_t>::max();
 
 int64_t FirstDrainOf(const Batches& batches) {
-  int64_t first = kNever;
+  int64_t first = kNoDrain;
   for (const Shared<Batch>& batch : batches) {
     if (batch != nullptr && batch->drained()) first = std::min(first, batch->drained_at);
   }
@@ -68,7 +68,7 @@ void ReorderCheck::Suspect(Stamp last, int64_t known, const LateSignal& late) {
 void ReorderCheck::ReportIfReachable(Finding finding, Stamp after, const Batches& batches) {
   const int64_t drain = FirstDrainOf(batches);
   // If no logged wait has drained the transfer, this very run is the schedule that shows the race.
-  if (drain == kNever || drain < log_.begin()) return reporters_.confirmed(finding);
+  if (drain == kNoDrain || drain < log_.begin()) return reporters_.confirmed(finding);
   held_.push_back({std::move(finding), after, batches});
 }
 

@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "checks/promises/touches.h"
+#include "checks/races/race_pair.h"
 #include "checks/races/region_text.h"
 #include "checks/text/wording.h"
 
@@ -90,7 +91,8 @@ class OverwriteCheck : public Observer {
                         .text = absl::StrCat("copies ", RegionText(subject, found->first), " to ",
                                              RegionText(subject, found->second))}},
             .notes = {"here it reads all before it writes; a DMA moves its parts in any order"},
-            .help = "copy through another buffer, or load and store"});
+            .help = "copy through another buffer, or load and store",
+            .race = std::make_shared<const RacePair>(RacePair::WithinCopy(core, transfer))});
   }
 
   void ReportInput(const Core& core, const Transfer& transfer) const {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "checks/races/race_pair.h"
+
 namespace pallas_sim {
 namespace {
 
@@ -39,16 +41,20 @@ const Shared<Subject>& History::SubjectOf(const Buffer& buffer, const Core& core
 }
 
 AccessCheck::AccessCheck(const Context& context, const Core& core, const Access& access,
-                         History& history, std::optional<TransferKind> transfer,
-                         const Batches& batches)
+                         History& history, const Transfer* transfer, const Batches& batches)
     : context_(context),
       core_(core),
       clock_(context.ordering.ClockOf(core)),
       access_(access),
       history_(history),
-      record_{.by = {access.site, core.index, access.kind, transfer},
+      record_{.by = {access.site, core.index, access.kind},
+              .moment = {core.steps, core.now, core.now},
               .next_step = clock_.stamp().step + 1,
               .batches = batches} {
+  if (transfer != nullptr) {
+    record_.by.transfer = transfer->kind;
+    record_.moment = MomentOf(core, *transfer, access.kind);
+  }
   ForEachBox(access, [&](const Box& box) { pieces_.push_back({box}); });
 }
 
@@ -128,7 +134,9 @@ Conflict AccessCheck::ConflictWith(const Record& earlier, const Box& box) const 
           .earlier = earlier.by,
           .later = record_.by,
           .box = box,
-          .time = core_.now};
+          .time = core_.now,
+          .earlier_moment = earlier.moment,
+          .later_moment = record_.moment};
 }
 
 void AccessCheck::Assume(Record& earlier, const Box& box) {

@@ -56,7 +56,7 @@ class AccessCheck {
 
   // `transfer` and `batches` are given only for the read or the write of a transfer.
   AccessCheck(const Context& context, const Core& core, const Access& access, History& history,
-              std::optional<TransferKind> transfer = std::nullopt, const Batches& batches = {});
+              const Transfer* transfer = nullptr, const Batches& batches = {});
 
   // Reports the races of the access, logs the orders that it assumes, and drops the records that it
   // makes redundant.

@@ -36,9 +36,11 @@ class RaceDetector : public Observer {
 
   void OnLaunchBegin(const Core& launcher, const Launch& launch) override {
     DeviceOf(launcher.id.device).launch_site = launch.site;
+    findings_.SetAccessTimes(launcher.id.device, launch.access_times);
   }
   void OnLaunchEnd(const Core& launcher, const Launch& /*launch*/) override {
     near_misses_.OnLaunchEnd(launcher.id.device);
+    findings_.SetAccessTimes(launcher.id.device, nullptr);
   }
   void OnQuiet() override { ordering_.reorder_check().Settle(); }
   void OnMeeting(const Meeting& meeting) override { ordering_.OnMeeting(meeting); }
@@ -128,14 +130,14 @@ class RaceDetector : public Observer {
     }
     const auto check_read = [&](std::optional<AccessCheck>& check, const Access& access) {
       if (!NeedsRecord(access, read)) return;
-      check.emplace(context_, core, access, HistoryOf(*access.buffer), transfer.kind, read).Check();
+      check.emplace(context_, core, access, HistoryOf(*access.buffer), &transfer, read).Check();
     };
     std::optional<AccessCheck> source;
     check_read(source, transfer.read);
     std::optional<AccessCheck> offsets;
     if (transfer.offsets) check_read(offsets, *transfer.offsets);
     AccessCheck target(context_, core, transfer.write, HistoryOf(*transfer.write.buffer),
-                       transfer.kind, written);
+                       &transfer, written);
     target.Check();
     if (source) source->Remember();
     if (offsets) offsets->Remember();

@@ -6,6 +6,7 @@
 #include "checks/races/region_text.h"
 #include "checks/text/wording.h"
 #include "host/text.h"
+#include "sim/access_times.h"
 
 namespace pallas_sim {
 namespace {
@@ -24,16 +25,6 @@ Verb VerbOf(AccessKind kind) {
                                                {"writes", "written", "writing"},
                                                {"adds to", "added to", "adding to"}});
   return kVerbs.at(static_cast<size_t>(kind));
-}
-
-const char* NounOf(TransferKind kind) {
-  constexpr auto kNouns = std::to_array<const char*>(
-      {"DMA", "pipeline copy", "remote DMA", "push stream", "pull stream", "gather", "scatter"});
-  return kNouns.at(static_cast<size_t>(kind));
-}
-
-std::string LineOf(const Site* site) {
-  return site == nullptr ? "an unknown line" : StrCat("line ", site->line);
 }
 
 std::string PlaceOf(const Subject& subject) {
@@ -137,9 +128,28 @@ Label RaceFindings::LabelOf(const Subject& subject, const Accessor& accessor,
                  "), started by ", who)};
 }
 
+void RaceFindings::SetAccessTimes(int device, const AccessTimes* times) {
+  if (device >= std::ssize(access_times_)) access_times_.resize(device + 1);
+  access_times_[device] = times;
+}
+
+RacePair::Side RaceFindings::SideOf(const Accessor& accessor, Moment moment, const Box* box) const {
+  const CoreId& core = cores_[accessor.core];
+  const AccessTimes* times = access_times_.at(core.device);
+  if (!accessor.transfer && times != nullptr) {
+    moment.begin += times->OffsetOf(accessor.site);
+    moment.end += times->OffsetOf(accessor.site);
+  }
+  return {accessor.site, core,   accessor.kind, accessor.transfer,
+          moment,        box != nullptr ? std::optional(*box) : std::nullopt};
+}
+
 Finding RaceFindings::BareRace(const Conflict& conflict, const Box* earlier_box) const {
-  const auto& [subject, with_allocation, earlier, later, box, time] = conflict;
+  const auto& [subject, with_allocation, earlier, later, box, time, earlier_moment, later_moment] =
+      conflict;
   Finding finding = Begin(FindingKind::kRace, conflict, cores_[later.core]);
+  finding.race = std::make_shared<const RacePair>(RacePair{
+      subject->name, SideOf(earlier, earlier_moment, earlier_box), SideOf(later, later_moment, &box)});
   const std::string other =
       earlier.transfer ? StrCat("a ", NounOf(*earlier.transfer)) : "another core";
   finding.message = StrCat(Quoted(subject->name), " is ", VerbOf(later.kind).passive, " while ",

@@ -26,6 +26,8 @@ struct Record {
 
   Box box;
   Accessor by;
+  // Records that are joined span the moments of all of them.
+  Moment moment;
   // This is the first step that the core takes after the access. A load or a store is over by then.
   int64_t next_step = 0;
   // These are set only for a transfer, which is over once either of them is.

@@ -107,6 +107,9 @@ bool RecordIndex::AbsorbRecent(Record& record) {
         Covers(other->box, record.box) ? other->box : Joined(other->box, record.box);
     if (!joined) continue;
     record.box = *joined;
+    record.moment.step = other->moment.step;
+    record.moment.begin = other->moment.begin;
+    record.moment.end = std::max(record.moment.end, other->moment.end);
     recent_.erase(other);
     return true;
   }

@@ -1,5 +1,6 @@
 #include "programs/compile/block_pieces.h"
 
+#include <algorithm>
 #include <cmath>
 #include <utility>
 
@@ -52,6 +53,21 @@ void ChargeBlock(std::span<const BlockPiece> pieces, const Chip& chip, CoreKind 
     const double share = static_cast<double>(work.cycles) / static_cast<double>(whole.cycles);
     for (size_t unit = 0; unit < kUnitCount; ++unit) work.busy[unit] = whole.busy[unit] * share;
     work.useful_matrix_cycles = whole.useful_matrix_cycles * share;
+  }
+}
+
+void TimeAccesses(std::span<const BlockPiece> pieces, AccessTimes& times) {
+  const auto is_ref = [](const ir::Value* value) { return value->type.is_memref(); };
+  for (const BlockPiece& piece : pieces) {
+    // The lines are in the order of their first ops.
+    auto line = piece.work->lines.begin();
+    Cycles offset = 0;
+    for (const ir::Op* op : piece.ops) {
+      if (offset > 0 && std::ranges::any_of(op->operands, is_ref)) {
+        times.offsets.try_emplace(op->site, offset);
+      }
+      if (line != piece.work->lines.end() && line->site == op->site) offset += line++->cycles;
+    }
   }
 }
 

@@ -123,7 +123,10 @@ void FunctionCompiler::CompileRegion(const ir::Block& region, Values targets, Co
     Work* work = &context_.program.block_costs.emplace_back();
     pieces.push_back({ops.subspan(piece_begin, at + 1 - piece_begin), work});
     piece_begin = at + 1;
-    if (ends_block) ChargeBlock(std::exchange(pieces, {}), context_.chip, plan_.kind);
+    if (ends_block) {
+      ChargeBlock(pieces, context_.chip, plan_.kind);
+      TimeAccesses(std::exchange(pieces, {}), context_.program.access_times);
+    }
     Code paid;
     if (effect == Effect::kStep || !ends_block || work->cycles > 0) {
       paid.Append([work](Frame& frame) { frame.execution().Spend(*work); });

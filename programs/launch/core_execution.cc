@@ -13,6 +13,8 @@ CoreExecution::CoreExecution(DeviceLaunch& launch, Core& core)
       events_(machine_.events()),
       launch_(launch),
       core_(core),
+      director_(machine_.dma().director),
+      steps_before_(core.steps),
       memory_(core, events_, machine_.device(core.id.device).origins(), machine_.host().pool,
               machine_.host().deferred_jobs,
               {machine_.options().track_undefined, machine_.options().reference,
@@ -98,8 +100,41 @@ void CoreExecution::Wait(Semaphore& semaphore, int64_t amount, const Site* site,
   awaited_ = &semaphore;
   awaited_amount_ = amount;
   feeders_ = feeders;
+  if (semaphore.first_waiter == nullptr) semaphore.first_waiter = &core_;
+  if (semaphore.first_waiter != &core_) launch_.leaves_order_open = true;
+  if (director_ != nullptr) {
+    director_->BeforeUse(core_, semaphore, SemaphoreUse::kWait, amount, site);
+  }
   Await(core_, semaphore, amount, site, events_);
   awaited_ = nullptr;
+  EndStep();
+}
+
+void CoreExecution::Signal(Semaphore& semaphore, int64_t amount, const Site* site) {
+  if (amount < 0 && !semaphore.private_to_owner) {
+    CatchUpForOpenOrder(semaphore, SemaphoreUse::kNegativeSignal, site);
+  } else {
+    CatchUp(site);
+    if (director_ != nullptr) {
+      director_->BeforeUse(core_, semaphore, SemaphoreUse::kSignal, amount, site);
+    }
+  }
+  SignalAtOnce(semaphore, amount, site);
+}
+
+int64_t CoreExecution::ReadSemaphore(const View& ref, const Site* site) {
+  Semaphore& semaphore = SemaphoreAt(ref, core_.id, site);
+  CatchUpForOpenOrder(semaphore, SemaphoreUse::kRead, site);
+  const int64_t count = CountAt(semaphore, core_.now);
+  Emit(&Observer::OnSemaphoreRead, semaphore);
+  EndStep();
+  return count;
+}
+
+void CoreExecution::CatchUpForOpenOrder(Semaphore& semaphore, SemaphoreUse use, const Site* site) {
+  CatchUp(site);
+  launch_.leaves_order_open = true;
+  if (director_ != nullptr) director_->BeforeUse(core_, semaphore, use, 0, site);
 }
 
 std::optional<Stall> CoreExecution::stall() const {

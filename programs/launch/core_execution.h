@@ -72,7 +72,13 @@ class CoreExecution final : public DmaIssuer {
   // Every signal, transfer and wait starts with this.
   void CatchUp(const Site* site) override {
     Poll(site);
+    if (director_ != nullptr) director_->BeforeTurn(core_);
     Scheduler::CatchUp(core_);
+  }
+  // And each ends with this.
+  void EndStep() override {
+    ++core_.steps;
+    if (director_ != nullptr) director_->AfterStep(core_);
   }
 
   // Tells the observers of an event on this core.
@@ -102,14 +108,16 @@ class CoreExecution final : public DmaIssuer {
   Semaphore& BuiltinSemaphoreOf(BuiltinSemaphore builtin, const Site* site) override;
   Semaphore& BuiltinSemaphoreOn(const CoreId& owner, BuiltinSemaphore builtin, const Site* site,
                                 uint64_t key = 0);
-  void Signal(Semaphore& semaphore, int64_t amount, const Site* site) {
-    CatchUp(site);
-    SignalAtOnce(semaphore, amount, site);
-  }
+  void Signal(Semaphore& semaphore, int64_t amount, const Site* site);
   // For a core that has caught up already, and must not let another run first.
   void SignalAtOnce(Semaphore& semaphore, int64_t amount, const Site* site) {
     machine_.dma().Signal(core_, semaphore, amount, site);
+    EndStep();
   }
+  // `semaphore_read`.
+  int64_t ReadSemaphore(const View& ref, const Site* site);
+  // Catches up before a use of a semaphore whose order with other cores' can matter.
+  void CatchUpForOpenOrder(Semaphore& semaphore, SemaphoreUse use, const Site* site);
   // `feeders` are the lines that can signal it, for the report of a deadlock.
   void Wait(Semaphore& semaphore, int64_t amount, const Site* site,
             std::span<const Site* const> feeders = {});
@@ -127,6 +135,8 @@ class CoreExecution final : public DmaIssuer {
   std::optional<Stall> stall() const;
   // The line of its latest signal, transfer, wait or loop.
   const Site* position() const { return position_; }
+  // Core::steps before it began.
+  int64_t steps_before() const { return steps_before_; }
   // The bounds of its grid, dynamic ones included.
   Shape grid_bounds;
   // The hazards that its probes have met, whether or not a result depends on them.
@@ -140,6 +150,8 @@ class CoreExecution final : public DmaIssuer {
   const Events& events_;
   DeviceLaunch& launch_;
   Core& core_;
+  Director* const director_;
+  const int64_t steps_before_;
   MemoryGate memory_;
   CoreDma dma_;
   const Site* position_;

@@ -20,7 +20,8 @@ DeviceLaunch::DeviceLaunch(Machine& machine, LaunchGroup& group, LaunchRequest r
             .repeat = request.repeat,
             .checks_semaphores = !spec().disable_semaphore_checks,
             .peak_vmem_bytes = program().peak_vmem_bytes,
-            .mesh = call_->mesh},
+            .mesh = call_->mesh,
+            .access_times = &program().access_times},
       logical_device_(static_cast<int>(std::ranges::find(spec().devices, request.device) -
                                        spec().devices.begin())),
       memory_(machine, program(), spec(), request.device, std::move(request.operands),
@@ -77,6 +78,7 @@ void DeviceLaunch::MeetOtherDevices(CoreExecution& launcher) {
 void DeviceLaunch::RunLauncher(CoreExecution& launcher) {
   machine_.events().Emit(&Observer::OnCoreBegin, launcher.core());
   launcher.Spend(program().launch_overhead);
+  launcher.EndStep();
   MeetOtherDevices(launcher);
   for (CoreExecution& worker : executions_) {
     if (&worker != &launcher)

@@ -54,6 +54,7 @@ class DeviceLaunch {
   LaunchGroup& group() const { return group_; }
   const Program& program() const { return *call_->program; }
   const KernelCall& call() const { return *call_; }
+  const std::shared_ptr<const KernelCall>& shared_call() const { return call_; }
   const KernelSpec& spec() const { return call_->spec; }
   const Site* site() const { return call_->site; }
   int device() const { return info_.device; }
@@ -63,6 +64,10 @@ class DeviceLaunch {
   const LaunchMemory& memory() const { return memory_; }
   std::deque<CoreExecution>& executions() { return executions_; }
   const std::deque<CoreExecution>& executions() const { return executions_; }
+  const Launch& info() const { return info_; }
+
+  // A core has done something whose order with other cores the race checker takes from this run.
+  bool leaves_order_open = false;
 
  private:
   void RunLauncher(CoreExecution& launcher);

@@ -61,14 +61,30 @@ int LaunchGroup::NumberTensorCores() {
 
 void LaunchGroup::Run() {
   if (!machine_.options().reference) machine_.host().deferred_jobs.Open(NumberTensorCores());
-  if (!faulted_) scheduler_.Run();
+  ++runs_;
+  if (!faulted_) {
+    Director* const director = machine_.dma().director;
+    do {
+      scheduler_.Run();
+    } while (director != nullptr && Resume(*director));
+  }
   machine_.host().deferred_jobs.Close();
   if (machine_.interrupted() && !AllFinished()) ReportInterrupt();
   if (AllFinished()) {
     for (const auto& [device, launch] : launches_) launch->Close();
-    if (!faulted_) TakeSecondLook(machine_, *this);
+    if (!faulted_ && machine_.dma().director == nullptr) TakeSecondLook(machine_, *this);
   }
   machine_.events().Emit(&Observer::OnQuiet);
+}
+
+bool LaunchGroup::Resume(Director& director) {
+  try {
+    return !machine_.interrupted() && director.Resume(Stalls());
+  } catch (const Faulted&) {
+    // A late gather has found a row number that is out of bounds by now.
+    faulted_ = true;
+    return false;
+  }
 }
 
 void LaunchGroup::ReportInterrupt() {

@@ -27,6 +27,9 @@ class LaunchGroup {
   bool Has(int device) const { return launches_.contains(device); }
   // A core has stopped for good, or the run is interrupted.
   bool faulted() const { return faulted_; }
+  // Whether its launches all began together, and none has left.
+  bool is_in_first_run() const { return runs_ == 1; }
+  Machine& machine() const { return machine_; }
   // In the order of their devices.
   std::vector<DeviceLaunch*> Launches() const;
   bool AllFinished() const;
@@ -48,6 +51,7 @@ class LaunchGroup {
 
  private:
   int NumberTensorCores();
+  bool Resume(Director& director);
   std::vector<Stall> Stalls() const;
   void ReportInterrupt();
 
@@ -56,6 +60,7 @@ class LaunchGroup {
   Scheduler scheduler_;
   std::vector<Core*> awaiting_entry_;
   bool faulted_ = false;
+  int64_t runs_ = 0;
 };
 
 Finding OutOfHostMemory(const Site* site);

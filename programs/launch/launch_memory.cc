@@ -6,7 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "host/huge_pages.h"
 #include "memory/backup.h"
-#include "programs/launch/second_look.h"
+#include "programs/launch/rerun.h"
 
 namespace pallas_sim {
 namespace {
@@ -59,6 +59,27 @@ LaunchMemory::LaunchMemory(Machine& machine, const Program& program, const Kerne
       }
     }
   }
+  for (const Semaphore* semaphore : LastingSemaphores()) {
+    first_counts_.push_back(semaphore->issued - semaphore->consumed);
+  }
+}
+
+std::vector<Semaphore*> LaunchMemory::LastingSemaphores() const {
+  std::vector<Semaphore*> lasting;
+  for (size_t index = 0; index < instances_.size(); ++index) {
+    const AllocationSpec& spec = program_.allocations[index];
+    if (!spec.is_semaphore() || !Outlives(spec)) continue;
+    for (const auto& allocation : instances_[index].all) {
+      for (Semaphore& semaphore : *allocation->semaphores) lasting.push_back(&semaphore);
+    }
+  }
+  return lasting;
+}
+
+void LaunchMemory::GiveCounts(std::span<const int64_t> counts) const {
+  const std::vector<Semaphore*> lasting = LastingSemaphores();
+  DCHECK(lasting.size() == counts.size());
+  for (size_t i = 0; i < lasting.size(); ++i) lasting[i]->issued = lasting[i]->arrived = counts[i];
 }
 
 void LaunchMemory::Fail(const Violation::Facts& facts) const {
@@ -168,7 +189,7 @@ void LaunchMemory::GiveBytes(const AllocationSpec& spec, Allocation& allocation)
   }
   allocation.Attach(static_cast<std::byte*>(place),
                     input == nullptr && machine_.options().track_undefined);
-  if (place == input && spec.result >= 0 && MayNeedSecondLook(program_, machine_.options())) {
+  if (place == input && spec.result >= 0 && MayRunAgain(program_, machine_.options())) {
     allocation.backup = std::make_unique<Backup>(static_cast<const std::byte*>(place),
                                                  allocation.bytes(), machine_.host().pool);
     // A scalar's store takes a short cut past the backup.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "memory/gate.h"
@@ -24,6 +25,11 @@ class LaunchMemory {
   const std::vector<HostArray>& results() const { return results_; }
   // The buffer of each result. It is null for an array of semaphores.
   std::vector<Allocation*> Outputs() const;
+
+  // What the semaphores that outlive launches held when this one began, in an order that is the same
+  // for each launch of the kernel. A launch that repeats it can be given the same.
+  const std::vector<int64_t>& first_counts() const { return first_counts_; }
+  void GiveCounts(std::span<const int64_t> counts) const;
 
   void AnnounceAllocations(const Core& launcher) const;
   void AnnounceFrees(const Core& launcher) const;
@@ -53,6 +59,7 @@ class LaunchMemory {
   void GiveSemaphores(const AllocationSpec& spec, Allocation& allocation, uint32_t handle);
   uint32_t HandleOf(const AllocationSpec& spec);
   bool Outlives(const AllocationSpec& spec) const;
+  std::vector<Semaphore*> LastingSemaphores() const;
 
   Machine& machine_;
   const Program& program_;
@@ -63,6 +70,7 @@ class LaunchMemory {
   // A transfer may outlive the launch, since a semaphore does.
   bool carries_ = false;
   std::vector<Instances> instances_;
+  std::vector<int64_t> first_counts_;
 };
 
 }  // namespace pallas_sim

@@ -48,9 +48,12 @@ class Machine {
   // Set on a machine that only runs launches a second time; see second_look.h.
   Inquiry* inquiry = nullptr;
 
+  // Has whatever interrupts `first`, which must outlive this, interrupt this too.
+  void ShareInterrupts(const Machine& first) { interrupted_ = first.interrupted_; }
+
   // Any thread may call the rest at any time.
-  void Interrupt() { interrupted_ = true; }
-  bool interrupted() const { return interrupted_.load(std::memory_order_relaxed); }
+  void Interrupt() { *interrupted_ = true; }
+  bool interrupted() const { return interrupted_->load(std::memory_order_relaxed); }
   // The clock of the core that ran last.
   Cycles progress() const { return progress_; }
   void NoteProgress(Cycles now) { progress_.store(now, std::memory_order_relaxed); }
@@ -65,7 +68,8 @@ class Machine {
   DmaEngine dma_;
   std::deque<DeviceState> devices_;
   int cores_made_ = 0;
-  std::atomic<bool> interrupted_ = false;
+  std::atomic<bool> own_interrupt_ = false;
+  std::atomic<bool>* interrupted_ = &own_interrupt_;
   std::atomic<Cycles> progress_ = 0;
 };
 

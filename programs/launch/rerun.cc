@@ -5,6 +5,7 @@
 #include "absl/cleanup/cleanup.h"
 #include "memory/backup.h"
 #include "programs/launch/launch_group.h"
+#include "programs/launch/second_look.h"
 #include "programs/simd/lanes.h"
 
 namespace pallas_sim {
@@ -32,6 +33,32 @@ bool Shows(HazardKind kind, ElementType type, const std::byte* data, int64_t ele
 
 }  // namespace
 
+bool MayRunAgain(const Program& program, const EngineOptions& options) {
+  return MayNeedSecondLook(program, options) || options.witness ||
+         (options.orders != 0 && program.MayLeaveOrderOpen());
+}
+
+std::optional<LaunchRequest> RerunArrays::RequestLike(DeviceLaunch& launch) {
+  LaunchRequest request{launch.shared_call(), launch.device(), launch.info().repeat};
+  for (const HostArray& operand : launch.memory().operands()) {
+    request.operands.push_back({operand.data, operand.type, operand.shape});
+  }
+  for (const HostArray& result : launch.memory().results()) {
+    request.results.push_back({NewArray(result.bytes()), result.type, result.shape});
+  }
+  for (const Allocation* output : launch.memory().Outputs()) {
+    if (output == nullptr) continue;
+    const AllocationSpec& spec = launch.program().allocations[output->index];
+    if (spec.operand < 0) continue;
+    void*& input = request.operands[spec.operand].data;
+    if (input != launch.memory().results()[spec.result].data || output->bytes() == 0) continue;
+    if (output->backup == nullptr) return std::nullopt;
+    input = NewArray(output->bytes());
+    output->backup->CopyOriginalTo(static_cast<std::byte*>(input));
+  }
+  return request;
+}
+
 std::vector<std::byte> ShadowOfOutput(DeviceLaunch& launch, Buffer& output) {
   const View all = View::Of(output);
   const ReadLease lease =
@@ -46,22 +73,11 @@ Rerun::Rerun(const Machine& machine, std::span<DeviceLaunch* const> launches) : 
   for (DeviceLaunch* launch : launches) {
     auto call = std::make_shared<KernelCall>(launch->call());
     call->program = launch->program().Probed(call->spec);
-    Repeated& repeated = launches_.emplace_back(Repeated{launch, {call, launch->device()}});
-    LaunchRequest& request = repeated.request;
-    for (const HostArray& operand : launch->memory().operands()) {
-      request.operands.push_back({operand.data, operand.type, operand.shape});
-    }
-    for (const HostArray& result : launch->memory().results()) {
-      request.results.push_back({NewArray(result.bytes()), result.type, result.shape});
-    }
+    Repeated& repeated = launches_.emplace_back(Repeated{launch, arrays_.RequestLike(*launch).value()});
+    repeated.request.call = std::move(call);
     for (Allocation* output : launch->memory().Outputs()) {
-      repeated.undefined.emplace_back();
-      if (output == nullptr) continue;
-      repeated.undefined.back() = ShadowOfOutput(*launch, *output);
-      if (output->backup == nullptr) continue;
-      void*& input = request.operands[launch->program().allocations[output->index].operand].data;
-      input = NewArray(output->bytes());
-      output->backup->CopyOriginalTo(static_cast<std::byte*>(input));
+      repeated.undefined.push_back(output != nullptr ? ShadowOfOutput(*launch, *output)
+                                                     : std::vector<std::byte>());
     }
   }
 }

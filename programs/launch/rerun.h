@@ -10,6 +10,23 @@
 
 namespace pallas_sim {
 
+// Whether a launch has to keep the inputs that it overwrites.
+bool MayRunAgain(const Program& program, const EngineOptions& options);
+
+// Owns the arrays of launches that are run again.
+class RerunArrays {
+ public:
+  // The launch's own inputs, as they were, and new results. Empty if it has overwritten an input
+  // and kept no copy.
+  std::optional<LaunchRequest> RequestLike(DeviceLaunch& launch);
+
+ private:
+  void* NewArray(size_t bytes) { return arrays_.emplace_back(pool_.Take(bytes)).data(); }
+
+  BytePool pool_;
+  std::vector<PooledBytes> arrays_;
+};
+
 // The undefined bits of an output. It is empty if there are none.
 std::vector<std::byte> ShadowOfOutput(DeviceLaunch& launch, Buffer& output);
 
@@ -30,13 +47,11 @@ class Rerun {
     std::vector<std::vector<std::byte>> undefined;
   };
 
-  void* NewArray(size_t bytes) { return arrays_.emplace_back(pool_.Take(bytes)).data(); }
   static bool FindInOutputs(const Repeated& repeated, DeviceLaunch& again, Hazard& hazard);
 
   const Machine& machine_;
   std::vector<Repeated> launches_;
-  BytePool pool_;
-  std::vector<PooledBytes> arrays_;
+  RerunArrays arrays_;
 };
 
 }  // namespace pallas_sim

@@ -7,7 +7,6 @@
 // its own. Each such run marks fewer elements, until one is left that a result depends on.
 namespace pallas_sim {
 
-// Whether a launch has to keep the inputs that it overwrites.
 bool MayNeedSecondLook(const Program& program, const EngineOptions& options);
 
 // Reports the hazards of a group whose launches have all finished and been closed.

@@ -6,7 +6,6 @@
 #include "programs/ops/families.h"
 #include "programs/ops/operands.h"
 #include "programs/ops/value_access.h"
-#include "semaphores/operations.h"
 
 namespace pallas_sim {
 namespace {
@@ -40,12 +39,10 @@ void SemaphoreWait(const ir::Op& op, OpBuilder& builder) {
 void SemaphoreRead(const ir::Op& op, OpBuilder& builder) {
   const SemaphoreOperand operand(&op.Operand(0), op, builder);
   const Slot result = IntegerSlot(op.Result(), op, builder);
+  builder.AllocationOf(op.Operand(0)).is_polled = true;
   builder.Emit([=, site = op.site](Frame& frame) {
-    CoreExecution& execution = frame.execution();
-    execution.CatchUp(site);
-    Semaphore& semaphore = execution.SemaphoreAt(*operand.Ref(frame), execution.core().id, site);
-    frame.SetScalar(result, static_cast<uint32_t>(CountAt(semaphore, execution.core().now)));
-    execution.Emit(&Observer::OnSemaphoreRead, semaphore);
+    const int64_t count = frame.execution().ReadSemaphore(*operand.Ref(frame), site);
+    frame.SetScalar(result, static_cast<uint32_t>(count));
   });
 }
 
@@ -74,12 +71,13 @@ void FetchAndAdd(const ir::Op& op, OpBuilder& builder) {
       builder.core_kind() == CoreKind::kVectorSubcore && ref.type.element == ElementType::kI32,
       "an i32 ref on a vector subcore");
   AllocationSpec& allocation = builder.AllocationOf(ref);
-  allocation.written = allocation.reached_by_others = true;
+  allocation.written = allocation.reached_by_others = allocation.is_polled = true;
   std::vector<Slot> indices;
   for (const ir::Value* index : add.indices) indices.push_back(IntegerSlot(*index, op, builder));
   const Slot addend_slot = IntegerSlot(add.addend, op, builder);
   const Slot subcore_slot = IntegerSlot(add.subcore, op, builder);
   const Slot result = IntegerSlot(op.Result(), op, builder);
+  const SemaphoreUse use = op.Result().uses > 0 ? SemaphoreUse::kFetchAndAdd : SemaphoreUse::kAdd;
   builder.Emit([=, own = builder.ViewOf(ref), site = op.site](Frame& frame) {
     CoreExecution& execution = frame.execution();
     View word = frame.view(own);
@@ -93,7 +91,7 @@ void FetchAndAdd(const ir::Op& op, OpBuilder& builder) {
     word.buffer = &execution.CounterpartOn(peer, *word.buffer, site);
 
     Semaphore& lock = execution.BuiltinSemaphoreOn(peer, BuiltinSemaphore::kAtomic, site);
-    execution.CatchUp(site);
+    execution.CatchUpForOpenOrder(lock, use, site);
     const Footprint place(word);
     execution.memory().Announce(place, AccessKind::kAdd, site);
     if (lock.issued > 0) execution.Wait(lock, 1, site);

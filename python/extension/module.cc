@@ -83,6 +83,8 @@ void BindOptions(nb::module_& module) {
       .def_rw("xla_parity", &EngineOptions::xla_parity)
       .def_rw("reference", &EngineOptions::reference)
       .def_rw("numerics", &EngineOptions::numerics)
+      .def_rw("witness", &EngineOptions::witness)
+      .def_rw("orders", &EngineOptions::orders)
       .def_rw("timing_only", &EngineOptions::timing_only)
       .def_rw("track_undefined", &EngineOptions::track_undefined)
       .def_rw("fill_nan", &EngineOptions::fill_nan)
@@ -290,6 +292,7 @@ NB_MODULE(_engine, module) {
   pallas_sim::BindKernelSpec(module);
   pallas_sim::BindReport(module);
   pallas_sim::BindSession(module);
+  pallas_sim::BindReplays(module);
   pallas_sim::BindUndefined(module);
   pallas_sim::BindSignals(module);
 }

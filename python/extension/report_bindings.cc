@@ -8,9 +8,9 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
-#include "checks/text/wording.h"
 #include "extension/bindings.h"
 #include "runtime/report/text.h"
+#include "runtime/schedules/explorer.h"
 
 namespace pallas_sim {
 namespace {
@@ -29,6 +29,13 @@ std::pair<std::vector<std::string_view>, std::vector<size_t>> LaunchesJson(const
   return {std::move(entries), std::move(order)};
 }
 
+// How many, and whether they are all that can matter.
+std::pair<int64_t, bool> OrdersTried(const Report& report) {
+  Exploration all;
+  for (const auto& [kernel, exploration] : report.explorations) all.Add(exploration);
+  return {all.orders, all.is_complete};
+}
+
 template <typename Write>
 void WriteFile(const std::string& path, Write write) {
   const std::unique_ptr<OutputFile> file = Unwrap(OutputFile::Create(path));
@@ -40,16 +47,9 @@ void WriteFile(const std::string& path, Write write) {
 Report ScheduleDependent(const FindingPolicy& policy, const std::string& kernel, const Site& site,
                          int device, uint64_t first_seed, uint64_t seed) {
   FindingLog log(policy, seed);
-  log.OnFinding(
-      {.kind = FindingKind::kScheduleDependent,
-       .severity = Severity::kWarning,
-       .message = absl::StrCat("the results of ", Quoted(kernel), " depend on the schedule"),
-       .labels = {{&site, CoreId{.device = device}}},
-       .notes = {absl::StrCat("--seed ", first_seed, " and --seed ", seed, " differ on device ",
-                              device)},
-       .help = "look for a value read from a semaphore, or sums taken in order of arrival",
-       .kernel = kernel,
-       .device = device});
+  log.OnFinding(schedules::ScheduleDependent(
+      kernel, &site, device,
+      absl::StrCat("--seed ", first_seed, " and --seed ", seed, " differ on device ", device)));
   Report report;
   report.AddFindings(log);
   return report;
@@ -62,6 +62,7 @@ void BindFinding(nb::module_& module) {
       .def_prop_ro("is_error",
                    [](const Finding& self) { return self.severity == Severity::kError; })
       .def_prop_ro("is_fault", &Finding::IsFault)
+      .def_ro("key", &Finding::key)
       .def_ro("nested", &Finding::nested)
       .def_ro("origin", &Finding::origin)
       .def_rw("allowed", &Finding::allowed)
@@ -90,6 +91,7 @@ void BindReport(nb::module_& module) {
       .def_rw("not_checked", &Report::not_checked)
       .def_rw("timing_only", &Report::timing_only)
       .def("launches_json", &LaunchesJson)
+      .def("orders_tried", &OrdersTried)
       .def("drop_launches", [](Report& self) { self.launches.clear(); })
       .def("drop_rules", [](Report& self) { self.rules.clear(); })
       .def("merge", &Report::Merge)

@@ -2,14 +2,13 @@
 
 import argparse
 import contextlib
-import dataclasses
 import enum
 import os
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from pallas_sim import _engine, _options, _schedules, _script, _terminal
+from pallas_sim import _engine, _options, _script, _terminal
 from pallas_sim._errors import UsageError, kinds_of
 from pallas_sim._run import Simulation
 
@@ -18,6 +17,7 @@ examples:
   pallas-sim run kernel.py                          check a script on one v6e
   pallas-sim run --chip v5p --devices 8 ring.py     on a slice of eight v5p
   pallas-sim run --html timeline.html kernel.py     see where the cycles go
+  pallas-sim run --witness kernel.py                see what each race can do
   pallas-sim run --schedules 20 -m pkg.bench -n 3   twenty schedules of a module
   pallas-sim run --capture bug.capture kernel.py    one file for pallas-sim-replay
   pytest --pallas-sim=v6e tests/                    check a test suite
@@ -65,10 +65,9 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument("--chip", default="v6e", help="a chip's name or file (default: v6e)")
     _options.add_flags(run.add_argument)
     run.add_argument(
-        "--schedules", type=int, default=1, metavar="N", help="run under N seeds, and compare"
+        "--schedules", type=int, default=1, metavar="N", help="run the launches under N seeds, and compare"
     )
     run.add_argument("-q", "--quiet", action="store_true", help="leave out the kernels' timing")
-    run.add_argument("--rerun", help=argparse.SUPPRESS)
     run.add_argument("-m", dest="module", nargs=argparse.REMAINDER, help="run a module")
     run.add_argument("script", nargs=argparse.REMAINDER, help="the script and its arguments")
     return parser
@@ -78,7 +77,7 @@ def main(given: Sequence[str] | None = None) -> int:
     arguments = sys.argv[1:] if given is None else given
     try:
         flags = _parser().parse_args(arguments)
-        return _list_chips() if flags.command == "chips" else _run(flags, arguments[1:])
+        return _list_chips() if flags.command == "chips" else _run(flags)
     except UsageError as error:
         _terminal.say(f"pallas-sim: {error}")
         return Status.USAGE
@@ -116,13 +115,11 @@ def _script_of(flags: argparse.Namespace) -> _script.Script:
     return script
 
 
-def _run(flags: argparse.Namespace, arguments: Sequence[str]) -> Status:
+def _run(flags: argparse.Namespace) -> Status:
     if flags.schedules < 1:
         raise UsageError(f"schedules must be at least 1: {flags.schedules}")
     script = _script_of(flags)
-    options = _options.from_flags(flags, chip=flags.chip, _hash_results=flags.schedules > 1)
-    if flags.rerun:
-        return _rerun(script, options, flags.rerun)
+    options = _options.from_flags(flags, chip=flags.chip, _schedules=flags.schedules)
 
     simulation = Simulation(options, script.folder)
     simulation.owns_process = True
@@ -141,8 +138,6 @@ def _run(flags: argparse.Namespace, arguments: Sequence[str]) -> Status:
     simulation.announce, simulation.announce_abruptly = announce, announce_abruptly
     try:
         failed, stop = _run_script(script, simulation)
-        if flags.schedules > 1 and stop is None and not simulation.problems:
-            failed = _schedules.explore(simulation, failed, flags.schedules, arguments)
     except KeyboardInterrupt as interrupt:
         stop = interrupt
     finally:
@@ -152,23 +147,6 @@ def _run(flags: argparse.Namespace, arguments: Sequence[str]) -> Status:
     if stop is not None:
         raise stop
     return Status.USAGE if simulation.problems else Status(simulation.report().status(failed))
-
-
-def _rerun(script: _script.Script, options: _options.Options, request: str) -> Status:
-    """Runs one more schedule for `_schedules`."""
-    seed, _, path = request.partition(":")
-    no_files = dict.fromkeys(_options.OUTPUTS)
-    options = dataclasses.replace(options, seed=int(seed), **no_files)  # type: ignore[arg-type]
-    simulation = Simulation(options, script.folder)
-
-    def save(report: _engine.Report, status: int) -> int:
-        _schedules.Outcome(report, simulation.result_hashes, status != 0).save(path)
-        return Status.CLEAN
-
-    simulation.announce_abruptly = save
-    failed, _ = _run_script(script, simulation)
-    simulation.deliver()
-    return Status(save(simulation.report(), failed))
 
 
 def _run_script(
@@ -185,7 +163,7 @@ def _run_script(
     stop = error if isinstance(error, UsageError | KeyboardInterrupt) else None
     if isinstance(stop, KeyboardInterrupt):
         simulation.session.interrupt()
-    # Other schedules start from where the command did.
+    # Whoever called `main` goes on from where it was.
     os.chdir(folder)
     os.environ.clear()
     os.environ.update(environment)

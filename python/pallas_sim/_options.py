@@ -18,6 +18,7 @@ OUTPUTS = ("report", "sarif", "trace", "html", "capture")
 _RANGES = {
     "devices": (1, 2**31),
     "seed": (0, 2**63),
+    "orders": (0, 2**31),
     "spin_budget": (1, 2**63),
     "threads": (1, 1025),
     "watchdog": (1, 10**9),
@@ -63,6 +64,13 @@ class Options:
     seed: int = _option(0, "perturb latencies and the order of ties; 0 does not", "S", int)
     strict: bool = _option(False, "treat warnings as errors")
     numerics: bool = _option(False, "also look for overflow, wrapped integers and lost sums")
+    witness: bool = _option(False, "make each race happen, and say what comes of it")
+    orders: int | None = _option(
+        None,
+        "the most orders of polls and waiters to try of a launch (default: a second's worth)",
+        "N",
+        int,
+    )
     timing_only: bool = _option(False, "keep the cycles, skip the values")
     fill_nan: bool = _option(False, "fill undefined memory with NaN, or -1, and not with zero")
     precision: str = _option(
@@ -93,9 +101,10 @@ class Options:
         (0.0, math.inf), "keep only these simulated seconds in the timelines", "FROM:TO", _window
     )
     allow: Sequence[Mapping[str, Any]] = ()
-    # Not public: the first measures what the checks cost, and --schedules uses the second.
+    # Not public: the first measures what the checks cost, and other schedules use the next two.
     _no_checks: bool = _option(False, argparse.SUPPRESS)
     _hash_results: bool = False
+    _schedules: int = 1
     # Runs the engine without its fast paths, as docs/extending.md describes.
     _reference: bool = _option(False, argparse.SUPPRESS)
     # The name of a worker of pytest-xdist, such as "gw0".
@@ -143,17 +152,20 @@ class Options:
         session.topology = self.topology
         session.checks = session.engine.track_undefined = not self._no_checks
         session.capture_path = os.fspath(self.capture or "")
-        session.hash_results = self._hash_results
+        session.hash_results = self._hash_results or self._schedules > 1
         session.launch_timeout = datetime.timedelta(seconds=self.watchdog)
         session.engine.seed = self.seed
         session.engine.precision = _engine.MatmulPrecision[self.precision.removesuffix("-all")]
         session.engine.xla_parity = bool(self.xla_parity)
         session.engine.reference = self._reference
         session.engine.numerics = bool(self.numerics)
+        session.engine.witness = bool(self.witness)
+        if self.orders is not None:
+            session.engine.orders = self.orders
         session.engine.timing_only = bool(self.timing_only)
         session.engine.fill_nan = bool(self.fill_nan)
         session.engine.spin_budget = self.spin_budget or session.engine.spin_budget
-        session.engine.threads = self.threads or _fair_share_of_cores()
+        session.engine.threads = self.threads or fair_share_of_cores()
         session.recorder.trace_path = os.fspath(self.trace or "")
         session.recorder.html_path = os.fspath(self.html or "")
         session.recorder.kernel_glob = self.trace_kernel
@@ -165,7 +177,7 @@ class Options:
         return session
 
 
-def _fair_share_of_cores() -> int:
+def fair_share_of_cores() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return max(1, (cores or 1) // int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1")))
 

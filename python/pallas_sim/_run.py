@@ -6,14 +6,15 @@ import enum
 import html
 import os
 import sys
+import tempfile
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from pallas_sim import _allow, _children, _endings, _engine, _jax, _report, _terminal
+from pallas_sim import _allow, _children, _endings, _engine, _jax, _report, _schedules, _terminal
 from pallas_sim._errors import UsageError
-from pallas_sim._options import Options
+from pallas_sim._options import Options, fair_share_of_cores
 from pallas_sim._report import Record
 
 # The command replaces it while a script runs.
@@ -28,7 +29,7 @@ class Role(enum.Enum):
     # A child process, or a worker of pytest-xdist: its report is a part of the parent's.
     CHILD = enum.auto()
     WORKER = enum.auto()
-    # One of `tune`'s trials, or another schedule: whoever asked for it takes its report.
+    # One of `tune`'s trials, or `explore`'s first run: whoever asked for it takes its report.
     PRIVATE = enum.auto()
 
 
@@ -46,7 +47,6 @@ class Simulation:
         self.owns_process = False
         # Outputs that could not be written.
         self.problems: list[str] = []
-        self.result_hashes: list[tuple[str, str, int, int, int, int, int]] = []
         self._allowed = (_allow.project_rules(project) if project else []) + _allow.check_rules(
             options.allow, "allow"
         )
@@ -55,6 +55,8 @@ class Simulation:
         self._own = _engine.Report()
         self._nested = _engine.Report()
         self._launches_taken = 0
+        self._keys_seen: set[str] = set()
+        self._hashes: list[_schedules.ResultHash] = []
         self._lock = threading.RLock()
         self._process = os.getpid()
         self._folder = Path.cwd()
@@ -63,6 +65,10 @@ class Simulation:
         _report.check_writable([options.report, options.sarif])
         session_options = options.for_session()
         session_options.policy = self.policy()
+        if options._schedules > 1 and not options.capture:
+            self._capture_folder = tempfile.TemporaryDirectory(prefix="pallas-sim-")
+            session_options.capture_path = os.path.join(self._capture_folder.name, "run.capture")
+        self._capture_path = session_options.capture_path
         try:
             self.session = _engine.open_session(session_options)
         except ValueError as error:
@@ -158,6 +164,7 @@ class Simulation:
             if settles and not self._concluded:
                 self._target.settle()
             report = _engine.Report() if self._concluded else self.session.findings(self.policy())
+            self._keys_seen.update(finding.key for finding in report.findings)
             if self._children is not None and not self._concluded:
                 report.merge(self._children.collect())
             return report
@@ -217,17 +224,47 @@ class Simulation:
                 return
             self._target.settle()
             self.problems += _report.attempt(self.session.finish)
-            self.result_hashes = self.session.result_hashes()
+            self._hashes = self.session.result_hashes()
             self.keep(self.take_findings())
             self._gather()
             self._concluded = True
             if self._children is not None:
                 self._own.merge(self._children.close())
-            self.send_to_parent()
-            if self.role is Role.NESTED:
-                self._send_outwards()
-            if self._parent is not None:
-                self._parent.close()
+            try:
+                self._try_other_seeds()
+            finally:
+                self.send_to_parent()
+                if self.role is Role.NESTED:
+                    self._send_outwards()
+                if self._parent is not None:
+                    self._parent.close()
+
+    def as_first_run(self) -> _schedules.FirstRun:
+        """It must have been closed."""
+        return _schedules.FirstRun(self.options, self.policy(), self._hashes, self._keys_seen)
+
+    def _try_other_seeds(self) -> None:
+        if self.options._schedules == 1:
+            return
+        if self.options.seed == 0 and self.role is Role.NESTED:
+            # The engine names every seed but 0.
+            self.edit_findings(_name_plain_seed)
+        first = self.as_first_run()
+        others = first.other_seeds(self.options._schedules)
+        was_interrupted = any(finding.kind == "interrupted" for finding in self._own.findings)
+        outcomes: list[_schedules.Outcome] = []
+        try:
+            if not (was_interrupted or self.problems):
+                threads = self.options.threads or fair_share_of_cores()
+                outcomes = _schedules.replay_on_threads(self._capture_path, others, threads)
+        except ValueError as error:
+            self.problems.append(str(error))
+        finally:
+            self._own.merge(first.news_in(outcomes))
+            if not outcomes:
+                self._own.not_checked |= {"the other seeds of --schedules, as the run was cut short"}
+            if not self.options.capture:
+                self._capture_folder.cleanup()
 
     def _send_outwards(self) -> None:
         report = self.report()
@@ -289,6 +326,11 @@ class Simulation:
 def _print_report(report: _engine.Report, status: int) -> int:
     _terminal.say(report.describe(_terminal.wants_color(sys.stderr), False))
     return status
+
+
+def _name_plain_seed(finding: _engine.Finding) -> None:
+    if "--seed" not in finding.describe(False):
+        finding.add_note("--seed 0 reproduces it")
 
 
 def _as_from_child(report: _engine.Report) -> None:

@@ -1,100 +1,109 @@
-"""Runs a program again under other seeds, and compares the runs.
+"""Replays a run's launches under other schedules, and compares the runs.
 
-Each run is a process of its own, so it is exactly what `--seed` reproduces.
+Each launch gets the inputs that it had in the first run, so no Python runs again.
 """
 
+import concurrent.futures
 import dataclasses
-import json
-import os
-import subprocess
-import sys
-import tempfile
-from collections.abc import Sequence
-from pathlib import Path
-from typing import Any
+import threading
+from collections.abc import Iterable, Sequence, Set
 
-from pallas_sim import _children, _engine, _terminal
-from pallas_sim._run import Simulation
+from pallas_sim import _engine, _options
+
+_POLL_SECONDS = 0.05
+
+# Kernel, file, line, device, call, repeat, and the hash of the results.
+type ResultHash = tuple[str, str, int, int, int, int, int]
 
 
-@dataclasses.dataclass
+@dataclasses.dataclass(frozen=True)
+class Schedule:
+    """One replay. Those that differ only in `share` divide the orders of each launch."""
+
+    seed: int
+    orders: int = 0
+    share: int = 0
+    shares: int = 1
+
+    def open(self, capture: _engine.Capture) -> _engine.Session:
+        return capture.open(self.seed, self.orders, self.share, self.shares)
+
+
+@dataclasses.dataclass(frozen=True)
 class Outcome:
-    report: _engine.Report
-    # Rows of kernel, file, line, device, call, repeat and the hash of the results.
-    hashes: Sequence[Sequence[Any]]
-    failed: bool
+    """What a replay gives. It can be pickled."""
 
-    def save(self, path: str) -> None:
-        self.report.drop_launches()
-        self.report.interpreted = 0
-        Path(path).write_text(json.dumps([self.report.serialize(), self.hashes, self.failed]))
+    seed: int
+    serialized_report: str
+    hashes: Sequence[ResultHash]
 
-    @property
-    def has_errors(self) -> bool:
-        return any(f.is_fault and not f.allowed and not f.nested for f in self.report.findings)
+    @staticmethod
+    def of(capture: _engine.Capture, session: _engine.Session, seed: int) -> "Outcome":
+        capture.replay(session)
+        return Outcome(seed, session.findings(None).serialize(), session.result_hashes())
 
 
-def explore(first: Simulation, first_failed: bool, count: int, arguments: Sequence[str]) -> bool:
-    """Adds to `first` what the next `count - 1` seeds show. `arguments` follow `pallas-sim run`.
+@dataclasses.dataclass(frozen=True)
+class FirstRun:
+    """What other schedules are compared with."""
 
-    Returns whether the script failed under any seed.
-    """
-    options, failed = first.options, first_failed
-    first.edit_findings(lambda finding: _note_seed(finding, options.seed))
-    comparable = not options.timing_only
-    for seed in range(options.seed + 1, options.seed + count):
-        outcome, output = _rerun(arguments, seed)
-        first.keep(outcome.report)
-        if outcome.failed and not failed and not outcome.has_errors:
-            _terminal.say(f"pallas-sim: the script fails with --seed {seed}:\n{output}")
-            failed = True
-        is_whole = not (first_failed or outcome.has_errors)
-        if comparable and is_whole and (launch := _first_difference(first, outcome)):
-            comparable = False
-            if _first_difference(first, _rerun(arguments, options.seed)[0]):
-                _terminal.say(
-                    "pallas-sim: results are not compared between schedules, because they differ "
-                    "under one seed too: seed the script's random inputs"
-                )
-            else:
-                kernel, file, line, device = launch[:4]
-                site = _engine.Site(file, line, 0, line, 0)
-                first.keep(
-                    _engine.schedule_dependent(
-                        first.policy(), kernel, site, device, options.seed, seed
-                    )
-                )
-    return failed
+    options: _options.Options
+    policy: _engine.FindingPolicy
+    hashes: Sequence[ResultHash]
+    # Those of its findings, expected ones included.
+    keys: Set[str]
 
+    def other_seeds(self, count: int) -> list[Schedule]:
+        return [Schedule(seed) for seed in range(self.options.seed + 1, self.options.seed + count)]
 
-def _rerun(arguments: Sequence[str], seed: int) -> tuple[Outcome, str]:
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "outcome.json")
-        command = [sys.executable, "-P", "-m", "pallas_sim", "run", f"--rerun={seed}:{path}"]
-        process = subprocess.run(
-            [*command, *arguments],
-            # A run around this command gets the merged report, and not each schedule's.
-            env={**os.environ, _children.VARIABLE: ""},
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            errors="replace",
-            check=False,
-        )
-        if not path.exists():
-            return Outcome(_engine.Report(), [], failed=True), process.stdout
-        report, hashes, failed = json.loads(path.read_text())
-    return Outcome(_engine.Report.deserialize(report), hashes, failed), process.stdout
+    def news_in(self, outcomes: Iterable[Outcome]) -> _engine.Report:
+        """The findings that only other schedules have, and the results that differ."""
+        news = _engine.Report()
+        for outcome in outcomes:
+            report = _engine.Report.deserialize(outcome.serialized_report)
+            report.findings = [f for f in report.findings if f.key not in self.keys]
+            news.merge(report)
+            if not self.options.timing_only:
+                self._add_differences(outcome, news)
+        return news
+
+    def _add_differences(self, outcome: Outcome, news: _engine.Report) -> None:
+        hashes = {row[:-1]: row[-1] for row in outcome.hashes}
+        rows = (row for row in self.hashes if hashes.get(row[:-1], row[-1]) != row[-1])
+        for kernel, file, line, device in dict.fromkeys(row[:4] for row in rows):
+            site = _engine.Site(file, line, 0, line, 0)
+            seeds = self.options.seed, outcome.seed
+            news.merge(_engine.schedule_dependent(self.policy, kernel, site, device, *seeds))
 
 
-def _note_seed(finding: _engine.Finding, seed: int) -> None:
-    """The engine names every seed but 0."""
-    if seed == 0:
-        finding.add_note("--seed 0 reproduces it")
+def replay_on_threads(path: str, schedules: Sequence[Schedule], threads: int) -> list[Outcome]:
+    """Ctrl-C stops all of them. So does SIGTERM, and then there are no outcomes."""
+    capture = _engine.Capture.read(path)
+    lock = threading.Lock()
+    running: set[_engine.Session] = set()
+    stopped = False
 
+    def replay(schedule: Schedule) -> Outcome:
+        session = schedule.open(capture)
+        with lock:
+            running.add(session)
+            if stopped:
+                session.interrupt()
+        try:
+            return Outcome.of(capture, session, schedule.seed)
+        finally:
+            with lock:
+                running.remove(session)
 
-def _first_difference(first: Simulation, other: Outcome) -> Sequence[Any] | None:
-    """Later launches differ only in consequence."""
-    hashes = {tuple(row[:-1]): row[-1] for row in other.hashes}
-    rows = first.result_hashes
-    return next((row for row in rows if hashes.get(row[:-1], row[-1]) != row[-1]), None)
+    with concurrent.futures.ThreadPoolExecutor(threads) as pool:
+        try:
+            futures = [pool.submit(replay, schedule) for schedule in schedules]
+            while concurrent.futures.wait(futures, _POLL_SECONDS).not_done:
+                if _engine.is_terminating():
+                    return []
+            return [future.result() for future in futures]
+        finally:
+            with lock:
+                stopped = True
+                for session in running:
+                    session.interrupt()

@@ -102,6 +102,8 @@ void Fields(Is<EngineOptions> auto& options, auto field) {
   field("reference", options.reference, kMayBeMissing);
   field("xla_parity", options.xla_parity, kMayBeMissing);
   field("numerics", options.numerics, kMayBeMissing);
+  field("witness", options.witness, kMayBeMissing);
+  field("orders", options.orders, kMayBeMissing);
 }
 
 void Fields(Is<RecorderOptions> auto& options, auto field) {

@@ -5,6 +5,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "checks/slack_order.h"
 #include "host/printable.h"
 #include "traces/json.h"
 
@@ -38,6 +39,13 @@ ReportedFinding FindingFrom(Json json) {
       .text = Take<std::string>(json, "text", ""),
       .colored_text = Take<std::string>(json, "colored_text", ""),
       .key = Take<std::string>(json, "key", "")};
+  if (json.contains("slack_cycles")) finding.slack = json["slack_cycles"].get<Cycles>();
+  if (json.contains("witness")) {
+    Json& witness = json["witness"];
+    witness.erase("page");
+    finding.shows_damage = witness.at("outcome") == NameOf(Witness::Outcome::kChangesResult) ||
+                           witness.at("outcome") == NameOf(Witness::Outcome::kHangs);
+  }
   finding.other_fields = Dump(json);
   return finding;
 }
@@ -58,6 +66,25 @@ Json AllFields(const ReportedFinding& finding) {
   json["colored_text"] = finding.colored_text;
   json["key"] = finding.key;
   return json;
+}
+
+// Whether it says more than an earlier finding at the same lines.
+bool Outdoes(const ReportedFinding& finding, const ReportedFinding& earlier) {
+  if (finding.shows_damage != earlier.shows_damage) return finding.shows_damage;
+  return finding.slack < earlier.slack;
+}
+
+Json ToJson(const std::map<std::string, Exploration>& explorations) {
+  Json all = Json::array();
+  for (const auto& [kernel, one] : explorations) {
+    all.push_back({{"kernel", kernel},
+                   {"launches", one.launches},
+                   {"orders", one.orders},
+                   {"complete", one.is_complete},
+                   {"results_differ", one.results_differ},
+                   {"limit", one.limit}});
+  }
+  return all;
 }
 
 // Calls `change` once for each distinct entry, and puts its result in that entry's places.
@@ -100,16 +127,21 @@ void Report::Add(ReportedFinding finding) {
     return other.key == finding.key && other.allowed == finding.allowed &&
            other.nested == finding.nested;
   });
-  if (same != findings.end()) {
-    same->count += finding.count;
-  } else {
+  if (same == findings.end()) {
     findings.push_back(std::move(finding));
+  } else if (Outdoes(finding, *same)) {
+    finding.count += same->count;
+    *same = std::move(finding);
+  } else {
+    same->count += finding.count;
   }
+  PutLeastSlackFirst(findings, [](const ReportedFinding& one) { return one.slack; });
 }
 
 void Report::AddFindings(const FindingLog& log) {
   for (Json& finding : Json::parse(log.ToJson())) Add(FindingFrom(std::move(finding)));
   for (const auto& [rule, matched] : log.rules()) rules[rule] |= matched;
+  for (const auto& [kernel, one] : log.explorations()) explorations[kernel].Add(one);
 }
 
 Report::Launch Report::Share(const Launch& launch) {
@@ -128,6 +160,7 @@ void Report::Merge(const Report& other) {
       MapDistinct(other.launches, [&](const Launch& launch) { return Share(launch); });
   launches.insert(launches.end(), shared.begin(), shared.end());
   for (const auto& [rule, matched] : other.rules) rules[rule] |= matched;
+  for (const auto& [kernel, one] : other.explorations) explorations[kernel].Add(one);
   interpreted += other.interpreted;
   not_checked.insert(other.not_checked.begin(), other.not_checked.end());
   nested_runs.insert(other.nested_runs.begin(), other.nested_runs.end());
@@ -161,6 +194,7 @@ void Report::Write(OutputFile& file) const {
   for (const auto& [rule, matched] : rules) {
     if (!matched) head["unused_allow_rules"].push_back(rule);
   }
+  if (!explorations.empty()) head["explored"] = ToJson(explorations);
   if (interpreted > 0) head["interpreted"] = interpreted;
   if (!not_checked.empty()) head["not_checked"] = not_checked;
   if (!nested_runs.empty()) head["nested_runs"] = nested_runs;
@@ -191,6 +225,7 @@ std::string Report::Serialize() const {
     order.push_back(entry->second);
   }
   json["order"] = order;
+  json["explored"] = ToJson(explorations);
   return Dump(json);
 }
 
@@ -205,6 +240,10 @@ absl::StatusOr<Report> Report::Deserialize(std::string_view text) try {
   }
   for (const Json& number : json.at("order")) report.launches.push_back(entries.at(number));
   json.at("rules").get_to(report.rules);
+  for (const Json& one : json.at("explored")) {
+    report.explorations[one.at("kernel")] = {one.at("launches"), one.at("orders"), one.at("complete"),
+                                             one.at("results_differ"), one.at("limit")};
+  }
   json.at("interpreted").get_to(report.interpreted);
   json.at("not_checked").get_to(report.not_checked);
   json.at("nested_runs").get_to(report.nested_runs);

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <optional>
 #include <set>
 #include <string>
 #include <string_view>
@@ -39,7 +40,11 @@ struct ReportedFinding {
   // It comes from a run inside this one, and so does not count for the exit status.
   bool nested = false;
   int64_t count = 0;
-  // The first test that showed it, and the nested run or child process. Either may be empty.
+  // For a race.
+  std::optional<Cycles> slack;
+  // Its witness changes the result, or hangs.
+  bool shows_damage = false;
+  // The test that showed it, and the nested run or child process. Either may be empty.
   std::string test;
   std::string origin;
   std::string text;
@@ -55,7 +60,8 @@ class Report {
  public:
   using Launch = std::shared_ptr<const LaunchEntry>;
 
-  // Each finding is folded into an earlier one of its kind at the same lines, if there is one.
+  // Each finding is folded into an earlier one of its kind at the same lines, if there is one. Races
+  // stay in the order of their slack.
   void Add(ReportedFinding finding);
   void AddFindings(const FindingLog& log);
   // Leaves out the first `skip`.
@@ -78,6 +84,8 @@ class Report {
   std::vector<Launch> launches;
   // See FindingLog::rules.
   std::map<std::string, bool> rules;
+  // See FindingLog::explorations.
+  std::map<std::string, Exploration> explorations;
   // Kernels that went to JAX's own interpreter.
   int64_t interpreted = 0;
   // What else escaped the checks, each as a sentence.

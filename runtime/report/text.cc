@@ -7,8 +7,8 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "host/numbers_in_words.h"
 #include "host/printable.h"
-#include "traces/words.h"
 
 namespace pallas_sim {
 namespace {
@@ -20,7 +20,7 @@ constexpr const char* kLead = "pallas-sim: ";
 constexpr const char* kTimingOnly =
     "timing only: outputs are NOT RESULTS. Not checked, unless it decides control flow or an "
     "address: uninitialized-read, check-failed, out-of-bounds for a load, output-revisited as an "
-    "error, and whether racing writes differ";
+    "error, and whether racing writes differ; nor are other orders of polls and waiters tried";
 
 std::string_view Environment(const char* name) {
   const char* value = std::getenv(name);
@@ -29,7 +29,7 @@ std::string_view Environment(const char* name) {
 
 std::string Counted(int64_t count, const std::string& noun) {
   const char* plural = noun.ends_with("ch") ? "es" : "s";
-  return StrCat(traces::WithCommas(count), " ", noun, count == 1 ? "" : plural);
+  return StrCat(WithCommas(count), " ", noun, count == 1 ? "" : plural);
 }
 
 std::string Trimmed(const std::string& text) {
@@ -65,6 +65,17 @@ std::vector<std::string> DescribeKernels(const Report& report) {
       text += StrCat("\n  (the longest of ", Counted(kernel.launches, "launch"), ")");
   }
   return paragraphs;
+}
+
+// "6 orders of `k`, over 2 launches".
+std::string OrdersOf(const std::string& kernel, const Exploration& exploration) {
+  const std::string launches = Counted(exploration.launches, "launch");
+  return StrCat(Counted(exploration.orders, "order"), " of `", kernel, "`",
+                exploration.launches > 1 ? ", over " + launches : "");
+}
+
+const char* ResultsOf(const Exploration& exploration) {
+  return exploration.results_differ ? "; its results depend on the order" : "";
 }
 
 bool IsEmpty(const Report& report) { return report.launches.empty() && report.findings.empty(); }
@@ -116,6 +127,11 @@ std::vector<std::string> Cautions(const Report& report) {
   }
   for (const std::string& what : report.not_checked)
     lines.push_back("WARNING: NOT CHECKED: " + what);
+  for (const auto& [kernel, exploration] : report.explorations) {
+    if (exploration.is_complete || exploration.limit.empty()) continue;
+    lines.push_back(StrCat("WARNING: NOT ALL ORDERS CHECKED: tried ", OrdersOf(kernel, exploration),
+                           ", but ", exploration.limit, ResultsOf(exploration)));
+  }
   for (const auto& [rule, matched] : report.rules) {
     if (!matched) lines.push_back("this allow rule matched nothing: " + rule);
   }
@@ -128,6 +144,11 @@ std::string Summary(const Report& report) {
   if (!IsEmpty(report)) {
     lines.push_back(kLead + Verdict(report));
     if (report.timing_only) lines.push_back(StrCat(kLead, kTimingOnly));
+  }
+  for (const auto& [kernel, exploration] : report.explorations) {
+    if (!exploration.is_complete || exploration.orders == exploration.launches) continue;
+    lines.push_back(StrCat(kLead, "tried ", Printable(OrdersOf(kernel, exploration)),
+                           ", which is all that can matter", ResultsOf(exploration)));
   }
   for (const std::string& run : report.nested_runs) {
     lines.push_back(StrCat(kLead, "that includes ", Printable(run),

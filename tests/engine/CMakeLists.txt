@@ -17,6 +17,8 @@ foreach(folder IN LISTS PALLAS_SIM_FOLDERS)
   endif()
 endforeach()
 
+target_sources(runtime_test PRIVATE checks/oracle.cc checks/random_program.cc)
+
 set_source_files_properties(
   runtime/kernel_text.cc
   PROPERTIES COMPILE_DEFINITIONS PALLAS_SIM_SAMPLE_KERNELS="${CMAKE_CURRENT_SOURCE_DIR}/runtime/kernels")

@@ -151,6 +151,11 @@ Json DataOf(PageContent& content) {
 
 }  // namespace
 
+std::string PageData(PageContent content) {
+  // With no "<" in it, nothing in the data can end its element.
+  return absl::StrReplaceAll(Dump(DataOf(content)), {{"<", "\\u003c"}});
+}
+
 void WritePage(PageContent content, OutputFile& output) {
   std::string_view frame;
   std::string styles;
@@ -160,8 +165,7 @@ void WritePage(PageContent content, OutputFile& output) {
     if (file.name.ends_with(".css")) styles += file.text;
     if (file.name.ends_with(".js")) scripts += file.text;
   }
-  // With no "<" in it, nothing in the data can end its element.
-  const std::string data = absl::StrReplaceAll(Dump(DataOf(content)), {{"<", "\\u003c"}});
+  const std::string data = PageData(std::move(content));
   output.Write(absl::StrReplaceAll(
       {frame.data(), frame.size()},
       {{"/* STYLES */", styles}, {"/* DATA */", data}, {"/* SCRIPTS */", scripts}}));

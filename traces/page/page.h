@@ -24,6 +24,9 @@ struct PageContent {
   std::span<const std::string> mesh_places;
 };
 
+// The content as the JSON that a page reads.
+std::string PageData(PageContent content);
+
 // Writes one HTML file that needs nothing else: the files of web/, and the content as JSON.
 void WritePage(PageContent content, OutputFile& output);
 

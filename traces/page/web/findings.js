@@ -2,8 +2,11 @@
 
 const MOST_FINDINGS = 100;
 const EVENTS_AROUND = 8;
-const RACE_NOTE =
-  "The two need not overlap in the timeline. Nothing orders them, so on a chip they can.";
+
+const slackInWords = (slack) =>
+  slack > 0
+    ? `The timeline has the two ${duration(slack)} apart. Nothing orders them, so on a chip they can overlap.`
+    : "The two overlap in the timeline, and nothing orders them.";
 
 // The marker of a finding, or null if the timeline has left it out.
 function markerOf(finding) {
@@ -87,7 +90,8 @@ function findingCard(finding) {
         ? linkButton("Show it in the timeline", () => jumpToFinding(finding, marker))
         : "The timeline leaves it out.",
     ),
-    finding.kind === "race" && muted(RACE_NOTE),
+    finding.kind === "race" && muted(slackInWords(finding.slack_cycles)),
+    finding.witness && witnessView(finding.witness),
     finding.blocked && deadlockView(finding.blocked),
     element(
       "details",

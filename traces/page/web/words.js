@@ -1,6 +1,10 @@
 // Numbers and places in words, and elements that hold text. Nothing in the page is parsed as HTML.
 
 const data = JSON.parse(document.getElementById("data").textContent);
+// The page as it is before any script has filled it, from which a witness gets one of its own.
+const blankPage = data.findings.some((finding) => finding.witness?.page)
+  ? document.documentElement.cloneNode(true)
+  : null;
 
 const withCommas = (number, digits = 0) =>
   number.toLocaleString("en-US", { maximumFractionDigits: digits });

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "checks/finding_log.h"
+#include "programs/launch/launch_group.h"
+#include "traces/recorder.h"
+
+namespace pallas_sim {
+
+// Runs launches again under other schedules: through the orders that they leave open, and for the
+// witnesses of their races. docs/schedules.md explains both.
+class OtherSchedules {
+ public:
+  // `log` hears of `events`, and both must outlive this.
+  OtherSchedules(FindingLog& log, const Events& events, RecorderOptions recorder)
+      : log_(log), events_(events), recorder_(std::move(recorder)) {}
+
+  // The group has run, and the log has its findings. It is left as it is.
+  void Try(const LaunchGroup& group) const;
+
+ private:
+  FindingLog& log_;
+  const Events& events_;
+  const RecorderOptions recorder_;
+};
+
+}  // namespace pallas_sim
