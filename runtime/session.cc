@@ -75,9 +75,9 @@ struct Session::State {
         sources(options.sources),
         calls(chip, options.engine, events),
         log(options.policy, options.engine.seed, options.sources, chip.clock_hz),
-        other_schedules(log, events, options.recorder),
         machine(chip, topology, events, options.engine,
                 options.print != nullptr ? options.print : PrintToStandardError),
+        other_schedules(machine, events, log, options.recorder),
         coordinator(machine, log, machine_mutex, other_schedules, topology.device_count(),
                     {options.idle_timeout, options.launch_timeout}) {}
 
@@ -103,11 +103,11 @@ struct Session::State {
   std::mutex machine_mutex;
   std::vector<ResultHash> hashes;
   FindingLog log;
-  OtherSchedules other_schedules;
   ProgressWatch watch;
   std::optional<Checks> checks;
   std::unique_ptr<Recorder> recorder;
   Machine machine;
+  OtherSchedules other_schedules;
   // Each is for one thread at a time, which needs no lock.
   std::deque<SideMachine> sides;
   LaunchCoordinator coordinator;

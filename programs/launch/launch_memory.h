@@ -26,8 +26,9 @@ class LaunchMemory {
   // The buffer of each result. It is null for an array of semaphores.
   std::vector<Allocation*> Outputs() const;
 
-  // What the semaphores that outlive launches held when this one began, in an order that is the same
-  // for each launch of the kernel. A launch that repeats it can be given the same.
+  // The semaphores that outlive launches, in an order that is the same for each launch of the kernel.
+  std::vector<Semaphore*> LastingSemaphores() const;
+  // What they held when this one began. A launch that repeats it can be given the same.
   const std::vector<int64_t>& first_counts() const { return first_counts_; }
   void GiveCounts(std::span<const int64_t> counts) const;
 
@@ -59,7 +60,6 @@ class LaunchMemory {
   void GiveSemaphores(const AllocationSpec& spec, Allocation& allocation, uint32_t handle);
   uint32_t HandleOf(const AllocationSpec& spec);
   bool Outlives(const AllocationSpec& spec) const;
-  std::vector<Semaphore*> LastingSemaphores() const;
 
   Machine& machine_;
   const Program& program_;

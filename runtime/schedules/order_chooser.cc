@@ -16,11 +16,11 @@ constexpr size_t kMostChoices = 2048;
 // does so. After this many it is taken to be waiting for a change.
 constexpr int64_t kMostRepeatedLooks = 256;
 
+}  // namespace
+
 bool HasActor(std::span<const Move> moves, const Actor& actor) {
   return std::ranges::find(moves, actor, &Move::actor) != moves.end();
 }
-
-}  // namespace
 
 void OpenSemaphores::Add(const Semaphore& semaphore, SemaphoreUse use) {
   Entry& entry = entries_[{semaphore.owner, semaphore.Name()}];

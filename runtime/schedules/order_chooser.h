@@ -48,6 +48,8 @@ struct Move {
   const Site* site = nullptr;
 };
 
+bool HasActor(std::span<const Move> moves, const Actor& actor);
+
 // Which order a run is to take.
 struct OrderPlan {
   std::shared_ptr<const OpenSemaphores> open = std::make_shared<const OpenSemaphores>();

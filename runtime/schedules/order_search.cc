@@ -82,16 +82,14 @@ std::vector<OrderSearch::Node*> OrderSearch::PathOf(const OrderChooser& run,
 }
 
 void OrderSearch::Claim(Node& node, const Move& move) {
-  if (std::ranges::count(node.claimed, move.actor) > 0 ||
-      std::ranges::count(node.asleep, move.actor, &Move::actor) > 0) {
-    return;
-  }
+  if (std::ranges::count(node.claimed, move.actor) > 0 || HasActor(node.asleep, move.actor)) return;
   node.claimed.push_back(move.actor);
   branches_.push_back({&node, move});
 }
 
 // A later move that conflicts with a chosen one has to come first in some run. If its actor stood
-// ready with such a move, that is the one to try. Otherwise any move might be what leads up to it.
+// ready with such a move, that is the one to try, unless it is asleep. Otherwise any move might be
+// what leads up to it, or wakes it.
 void OrderSearch::AddBranches(const std::vector<Node*>& path, const OrderChooser& run,
                               const std::vector<Move>& moves) {
   std::map<const OpenSemaphores::Entry*, std::map<std::pair<Actor, SemaphoreUse>, Move>> later;
@@ -107,7 +105,8 @@ void OrderSearch::AddBranches(const std::vector<Node*>& path, const OrderChooser
     for (const auto& [key, rival] : later[moves[at].semaphore]) {
       if (!rival.ConflictsWith(moves[at])) continue;
       const auto ready = std::ranges::find(node.possible, rival.actor, &Move::actor);
-      if (ready != node.possible.end() && ready->ConflictsWith(moves[at])) {
+      if (ready != node.possible.end() && ready->ConflictsWith(moves[at]) &&
+          !HasActor(node.asleep, ready->actor)) {
         found.push_back({&node, *ready});
         continue;
       }

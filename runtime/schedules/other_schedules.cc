@@ -57,7 +57,7 @@ void OtherSchedules::Try(const LaunchGroup& group) const {
   const RecorderOptions* const page = recorder_.html_path.empty() ? nullptr : &recorder_;
   log_.FindWitnesses([&](const RacePair& race) {
     return repeater.With(
-        [&](const Repeater& made) { return schedules::FindWitness(made, race, page); },
+        [&](const Repeater& made) { return schedules::FindWitness(made, race, page, &carried_); },
         [](const std::string& reason) {
           return Witness{.effect = "the launch cannot be run again, since " + reason};
         });

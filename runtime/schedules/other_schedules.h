@@ -2,6 +2,7 @@
 
 #include "checks/finding_log.h"
 #include "programs/launch/launch_group.h"
+#include "runtime/schedules/carried_copies.h"
 #include "traces/recorder.h"
 
 namespace pallas_sim {
@@ -10,9 +11,11 @@ namespace pallas_sim {
 // witnesses of their races. docs/schedules.md explains both.
 class OtherSchedules {
  public:
-  // `log` hears of `events`, and both must outlive this.
-  OtherSchedules(FindingLog& log, const Events& events, RecorderOptions recorder)
-      : log_(log), events_(events), recorder_(std::move(recorder)) {}
+  // `log` hears of the machine's `events`, and all three must outlive this.
+  OtherSchedules(Machine& machine, Events& events, FindingLog& log, RecorderOptions recorder)
+      : log_(log), events_(events), recorder_(std::move(recorder)), carried_(machine) {
+    if (machine.options().witness) events.Subscribe(carried_);
+  }
 
   // The group has run, and the log has its findings. It is left as it is.
   void Try(const LaunchGroup& group) const;
@@ -21,6 +24,7 @@ class OtherSchedules {
   FindingLog& log_;
   const Events& events_;
   const RecorderOptions recorder_;
+  schedules::CarriedCopies carried_;
 };
 
 }  // namespace pallas_sim

@@ -142,6 +142,7 @@ Ending Repeater::Run(Steering& steering, Extras extras) const {
     for (size_t i = 0; i < again.size(); ++i) {
       again[i]->memory().GiveCounts(launches_[i]->memory().first_counts());
     }
+    if (steering.slowdown() != nullptr) steering.slowdown()->Prepare(again);
     group.Run();
     ending.kind = KindOf(group);
     if (ending.kind == kHung) group.ReportDeadlock({});

@@ -20,12 +20,18 @@ class SlowCopies final : public RaceSlowdown {
  public:
   explicit SlowCopies(const Brake& brake) : RaceSlowdown(brake) {}
 
+  void Prepare(std::span<DeviceLaunch* const> launches) override {
+    if (brake_.carried == nullptr) return;
+    has_chosen_ = next_.races = true;
+    Keep(brake_.carried->Restart(launches, RacingLateness()));
+  }
+
   Lateness LatenessOf(const Core& core, const Transfer& transfer) override {
     next_ = {};
     if (const Access* access = RacingAccess(core, transfer)) {
       has_chosen_ = next_.races = true;
       if (transfer.offsets.has_value() && access == &*transfer.offsets) next_.rows = *access->view;
-      return ReadsLate() ? Lateness::kReadAndWrite : Lateness::kWrite;
+      return RacingLateness();
     }
     const auto is_ahead = [&](const Kept& kept) { return IsAhead(kept, core.id); };
     return LandsInOrder(transfer) && std::ranges::any_of(kept_, is_ahead) ? Lateness::kWrite
@@ -67,13 +73,17 @@ class SlowCopies final : public RaceSlowdown {
 
   std::string Describe(double clock_hz) const override {
     const std::string copy = absl::StrCat(brake_.late.Noun(), " at ", LineOf(brake_.late.site));
-    if (brake_.reach == kAlways) return absl::StrCat("each ", copy, " is as late as the waits let it be");
+    const std::string core = ToString(brake_.late.core);
+    if (brake_.reach == kAlways || brake_.reach == kEverywhere) {
+      return absl::StrCat("each ", copy, brake_.reach == kAlways ? " of " + core : "",
+                          " is as late as the waits let it be");
+    }
     if (brake_.reach != kOnce) {
       return absl::StrCat("nothing has to be slow, if the ", copy, " moves its ",
                           brake_.reach == kForwards ? "first" : "last", " rows first");
     }
     if (delay_ == 0) return absl::StrCat("nothing has to be slow: the ", copy, " takes its usual time");
-    return absl::StrCat("the ", copy, " of ", ToString(brake_.late.core), " takes ",
+    return absl::StrCat("the ", copy, " of ", core, " takes ",
                         TimeInWords(delay_, clock_hz), " longer");
   }
 
@@ -87,6 +97,8 @@ class SlowCopies final : public RaceSlowdown {
   };
 
   bool ReadsLate() const { return brake_.late.kind == AccessKind::kRead; }
+
+  Lateness RacingLateness() const { return ReadsLate() ? Lateness::kReadAndWrite : Lateness::kWrite; }
 
   const View& RacingEnd(const LateCopy::Piece& piece) const {
     return ReadsLate() ? piece.source : piece.target;
@@ -104,8 +116,9 @@ class SlowCopies final : public RaceSlowdown {
   const Access* RacingAccess(const Core& core, const Transfer& transfer) const {
     const RacePair::Side& late = brake_.late;
     const bool is_once = brake_.reach == kOnce;
-    if (transfer.kind != late.transfer ||
-        (is_once && (has_chosen_ || core.id != late.core || core.steps < late.moment.step))) {
+    const bool is_own = core.id == late.core;
+    if (transfer.kind != late.transfer || (brake_.reach == kAlways && !is_own) ||
+        (is_once && (has_chosen_ || !is_own || core.steps < late.moment.step))) {
       return nullptr;
     }
     for (const Access* access :

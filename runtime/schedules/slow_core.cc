@@ -42,7 +42,7 @@ class SlowCore final : public RaceSlowdown {
 
   std::string Describe(double clock_hz) const override {
     const std::string core = ToString(brake_.late.core);
-    if (brake_.reach == Brake::Reach::kAlways) {
+    if (brake_.reach != Brake::Reach::kOnce) {
       return absl::StrCat(core, " falls as far behind as the other cores let it");
     }
     return absl::StrCat(core, " gets to ", LineOf(brake_.late.site), " ",

@@ -7,13 +7,16 @@
 
 #include "checks/races/race_pair.h"
 #include "dma/director.h"
+#include "runtime/schedules/carried_copies.h"
 
 namespace pallas_sim::schedules {
 
 // Steers one run, by keeping a core or some copies back for as long as anything else can move.
-// Director documents the first five methods.
+// Director documents the methods that it has too.
 class Slowdown : public Observer {
  public:
+  // The launches have yet to run.
+  virtual void Prepare(std::span<DeviceLaunch* const> /*launches*/) {}
   virtual void BeforeTurn() {}
   virtual void AfterStep(Core& /*core*/) {}
   virtual Lateness LatenessOf(const Core& /*core*/, const Transfer& /*transfer*/) {
@@ -37,8 +40,10 @@ struct Brake {
   enum class Reach : uint8_t {
     // Just the one that was reported, and only until the other has come.
     kOnce,
-    // Each time that it comes round, and for as long as can be.
+    // Each time that it comes round on its core, and for as long as can be.
     kAlways,
+    // The same for a copy, on every core.
+    kEverywhere,
     // A copy that overlaps its own source is not late, but moves its pieces in this direction.
     kForwards,
     kBackwards,
@@ -49,6 +54,8 @@ struct Brake {
   // The steps of its moment count from the start of the launch.
   RacePair::Side late;
   RacePair::Side other;
+  // The late access, if it is that of a copy from an earlier launch.
+  std::shared_ptr<const CarriedCopy> carried;
 };
 
 std::unique_ptr<Slowdown> MakeSlowdown(const Brake& brake);

@@ -19,17 +19,18 @@ constexpr int64_t kMostOrders = 32;
 
 // The plain run has the earlier access first, so that is the one to make late. Under a seed, or in
 // another order, the plain run may have had them the other way round.
-std::vector<Brake> BrakesFor(const RacePair& race, bool either_way) {
-  const auto brake = [&](Brake::Reach reach) {
-    return Brake{reach, race.buffer, race.earlier, race.later};
+std::vector<Brake> BrakesFor(const RacePair& race, const std::shared_ptr<const CarriedCopy>& carried,
+                             bool either_way) {
+  std::vector<Brake> brakes;
+  const auto add = [&](const RacePair::Side& late, const RacePair::Side& other) {
+    const bool is_new_copy = late.transfer.has_value() && carried == nullptr;
+    const std::vector<Brake::Reach> reaches = race.is_within_copy ? std::vector{kForwards, kBackwards}
+                                              : is_new_copy ? std::vector{kOnce, kAlways, kEverywhere}
+                                                            : std::vector{kOnce, kAlways};
+    for (const Brake::Reach reach : reaches) brakes.push_back({reach, race.buffer, late, other, carried});
   };
-  if (race.is_within_copy) return {brake(kForwards), brake(kBackwards)};
-  std::vector<Brake> brakes = {brake(kOnce), brake(kAlways)};
-  if (either_way) {
-    for (const Brake::Reach reach : {kOnce, kAlways}) {
-      brakes.push_back({reach, race.buffer, race.later, race.earlier});
-    }
-  }
+  add(race.earlier, race.later);
+  if (either_way && carried == nullptr && !race.is_within_copy) add(race.later, race.earlier);
   return brakes;
 }
 
@@ -62,9 +63,9 @@ class WitnessSearch {
  public:
   WitnessSearch(const Repeater& repeater, const RacePair& race) : repeater_(repeater), race_(race) {}
 
-  Witness Find(const RecorderOptions* page) && {
+  Witness Find(const std::shared_ptr<const CarriedCopy>& carried, const RecorderOptions* page) && {
     const bool either_way = repeater_.machine().options().seed != 0 || !repeater_.open()->empty();
-    for (const Brake& brake : BrakesFor(race_, either_way)) {
+    for (const Brake& brake : BrakesFor(race_, carried, either_way)) {
       if (best_.ShowsDamage() || Try(brake, {}) || repeater_.open()->empty()) continue;
       OrderSearch orders({repeater_.open(), race_.choices}, {kMostOrders});
       while (const std::optional<OrderPlan> plan = orders.Next()) {
@@ -114,16 +115,23 @@ class WitnessSearch {
 
 }  // namespace
 
-Witness FindWitness(const Repeater& repeater, const RacePair& race, const RecorderOptions* page) {
+Witness FindWitness(const Repeater& repeater, const RacePair& race, const RecorderOptions* page,
+                    const CarriedCopies* carried) {
+  const auto count_from_launch = [&](RacePair::Side& side) {
+    side.moment.step -= repeater.StepsBefore(side.core).value_or(side.moment.step);
+    return side.moment.step > 0;
+  };
   RacePair in_launch = race;
-  for (RacePair::Side* side : {&in_launch.earlier, &in_launch.later}) {
-    const std::optional<int64_t> before = repeater.StepsBefore(side->core);
-    if (!before.has_value() || side->moment.step <= *before) {
-      return {.effect = "its two accesses are in different launches, and only one can be run again"};
-    }
-    side->moment.step -= *before;
+  const bool has_earlier = count_from_launch(in_launch.earlier);
+  const bool has_later = count_from_launch(in_launch.later);
+  if (has_earlier && has_later) return WitnessSearch(repeater, in_launch).Find(nullptr, page);
+  std::optional<CarriedCopy> copy;
+  if (has_later && carried != nullptr) copy = carried->Find(race.earlier, repeater.launches());
+  if (!copy.has_value()) {
+    return {.effect = "it shows only over several launches, and just one can be run again"};
   }
-  return WitnessSearch(repeater, in_launch).Find(page);
+  return WitnessSearch(repeater, in_launch)
+      .Find(std::make_shared<const CarriedCopy>(*std::move(copy)), page);
 }
 
 }  // namespace pallas_sim::schedules

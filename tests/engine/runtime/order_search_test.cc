@@ -102,6 +102,8 @@ int64_t Search(const Steps& steps, int share, int shares, std::set<Outcome>& out
     Steering steering(*plan);
     const Ending ending = repeater->Run(steering, {});
     search.Learn(steering.chooser());
+    // Where no choice is made yet, a signal takes its time, which it does not in GatherOutcomes.
+    if (!steering.chooser().found().empty()) continue;
     Outcome outcome(steps.size() * kMostSteps);
     std::memcpy(outcome.data(), ending.outputs[1].bytes.data(), outcome.size() * sizeof(int32_t));
     outcomes.insert(outcome);
@@ -135,7 +137,7 @@ TEST(OrderSearch, TriesOneOrderOfMovesThatDoNotConflict) {
   const int64_t runs = Search({{signal}, {signal}, {signal}, {read}, {other_read}, {other_read}}, 0, 1, outcomes);
   EXPECT_EQ(outcomes.size(), 4);
   EXPECT_GE(runs, 8);
-  EXPECT_LT(runs, 16);
+  EXPECT_LT(runs, 24);
 }
 
 TEST(OrderSearch, SharesAreEachSmallerThanTheWhole) {

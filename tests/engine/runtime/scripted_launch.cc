@@ -87,6 +87,6 @@ ScriptedLaunch::ScriptedLaunch(int subcores, EngineOptions options, Script scrip
   group_->Run();
 }
 
-void ScriptedLaunch::TryOtherSchedules() { OtherSchedules(log_, events_, {}).Try(*group_); }
+void ScriptedLaunch::TryOtherSchedules() { OtherSchedules(machine_, events_, log_, {}).Try(*group_); }
 
 }  // namespace pallas_sim

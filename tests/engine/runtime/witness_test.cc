@@ -203,7 +203,7 @@ TEST(RandomLaunches, WithoutARaceGiveTheSameResultsWhateverIsSlow) {
     const auto repeater = schedules::Repeater::Create(launch.group());
     for (const Use& use : UsesIn(program)) {
       schedules::Steering steering(
-          {}, schedules::MakeSlowdown({schedules::Brake::Reach::kAlways, "memory", use.side}));
+          {}, schedules::MakeSlowdown({schedules::Brake::Reach::kEverywhere, "memory", use.side}));
       const schedules::Ending ending = (*repeater)->Run(steering, {});
       EXPECT_EQ(ending.kind, schedules::Ending::Kind::kFinished) << seed;
       EXPECT_TRUE(Changes((*repeater)->plain().outputs, ending.outputs).empty())
