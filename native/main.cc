@@ -40,7 +40,7 @@ SessionOptions OptionsFor(const Capture& capture, const Flags& flags) {
   options.engine.seed = flags.seed.value_or(options.engine.seed);
   options.engine.numerics = options.engine.numerics || flags.numerics;
   options.engine.witness = options.engine.witness || flags.witness;
-  options.engine.orders = flags.orders.value_or(options.engine.orders);
+  if (flags.orders.has_value()) options.engine.orders = flags.orders;
   const auto cores = static_cast<int>(std::thread::hardware_concurrency());
   options.engine.threads = flags.threads > 0 ? flags.threads : std::max(cores, 1);
   options.recorder.trace_path = flags.trace;

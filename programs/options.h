@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 namespace pallas_sim {
 
@@ -34,9 +35,9 @@ struct EngineOptions {
   bool numerics = false;
   // Run a launch that races again, under a schedule that makes the race happen.
   bool witness = false;
-  // The most orders to try of a launch that leaves an order open; see docs/schedules.md.
-  static constexpr int64_t kAsManyAsAreQuick = -1;
-  int64_t orders = kAsManyAsAreQuick;
+  // The most orders to try of a launch that leaves an order open; see docs/schedules.md. Empty means
+  // as many as are quick.
+  std::optional<int64_t> orders;
   // Runs that differ only in `share` divide those orders among them.
   int share = 0;
   int shares = 1;

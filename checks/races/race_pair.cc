@@ -12,7 +12,7 @@ namespace {
 using absl::StrCat;
 
 std::string WhatCloses(const RacePair::Side& first) {
-  if (!first.transfer) return StrCat("any delay of ", ToString(first.core), " by that much does it");
+  if (!first.transfer) return StrCat("a delay of ", ToString(first.core), " closes that");
   const char* slower = first.transfer == TransferKind::kRemote ? "a busy link"
                        : first.moment.uses_hbm                 ? "a slower HBM"
                                                                : "another copy in its way";
@@ -56,16 +56,20 @@ RacePair RacePair::WithinCopy(const Core& core, const Transfer& transfer) {
   return {transfer.write.buffer->name, side(transfer.read), side(transfer.write), true};
 }
 
+std::pair<const RacePair::Side&, const RacePair::Side&> RacePair::InOrderOfTime() const {
+  if (later.moment.begin < earlier.moment.begin) return {later, earlier};
+  return {earlier, later};
+}
+
 Cycles RacePair::Slack() const {
-  return std::max(later.moment.begin - earlier.moment.end, earlier.moment.begin - later.moment.end);
+  const auto [first, second] = InOrderOfTime();
+  return second.moment.begin - first.moment.end;
 }
 
 std::string RacePair::DescribeSlack(const Site* here, double clock_hz) const {
   if (is_within_copy) return "its read and its write overlap in the timing model too";
   const Cycles slack = Slack();
-  const bool later_begins_last = later.moment.begin - earlier.moment.end == slack;
-  const Side& first = later_begins_last ? earlier : later;
-  const Side& second = later_begins_last ? later : earlier;
+  const auto [first, second] = InOrderOfTime();
   const auto name = [&](const Side& side) {
     if (&side == &later && side.site == here) return StrCat("this ", side.Noun());
     const bool is_alike = &side != &later && side.site == later.site && side.Noun() == later.Noun();

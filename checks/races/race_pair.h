@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "checks/ordering/conflict.h"
@@ -27,7 +28,9 @@ struct RacePair {
   // The race of a copy with itself, whose ends overlap.
   static RacePair WithinCopy(const Core& core, const Transfer& transfer);
 
-  // The cycles from the end of one access to the start of the other; 0 or less if they overlap.
+  // By when they begin.
+  std::pair<const Side&, const Side&> InOrderOfTime() const;
+  // The cycles from the end of the first to the start of the second; 0 or less if they overlap.
   Cycles Slack() const;
   // That in words, with what would close the gap, for a finding that points at `here`.
   std::string DescribeSlack(const Site* here, double clock_hz) const;

@@ -84,7 +84,7 @@ void BindOptions(nb::module_& module) {
       .def_rw("reference", &EngineOptions::reference)
       .def_rw("numerics", &EngineOptions::numerics)
       .def_rw("witness", &EngineOptions::witness)
-      .def_rw("orders", &EngineOptions::orders)
+      .def_rw("orders", &EngineOptions::orders, nb::arg().none())
       .def_rw("timing_only", &EngineOptions::timing_only)
       .def_rw("track_undefined", &EngineOptions::track_undefined)
       .def_rw("fill_nan", &EngineOptions::fill_nan)

@@ -57,7 +57,7 @@ class EngineOptions:
     reference: bool
     numerics: bool
     witness: bool
-    orders: int
+    orders: int | None
     timing_only: bool
     track_undefined: bool
     fill_nan: bool

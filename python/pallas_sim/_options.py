@@ -160,8 +160,7 @@ class Options:
         session.engine.reference = self._reference
         session.engine.numerics = bool(self.numerics)
         session.engine.witness = bool(self.witness)
-        if self.orders is not None:
-            session.engine.orders = self.orders
+        session.engine.orders = self.orders
         session.engine.timing_only = bool(self.timing_only)
         session.engine.fill_nan = bool(self.fill_nan)
         session.engine.spin_budget = self.spin_budget or session.engine.spin_budget

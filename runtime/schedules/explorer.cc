@@ -30,8 +30,7 @@ class Explorer {
         options_(repeater.machine().options()),
         first_(*repeater.launches().front()),
         report_(report),
-        most_(options_.orders > 0 ? options_.orders
-                                  : QuickOrders(repeater.plain().cost, first_.info().repeat)) {
+        most_(options_.orders.value_or(QuickOrders(repeater.plain().cost, first_.info().repeat))) {
     for (const Finding& finding : repeater.plain().findings) known_.insert(KeyOf(finding));
   }
 
@@ -114,7 +113,7 @@ class Explorer {
     const std::vector<Witness::Change> changes = Changes(repeater_.plain().outputs, ending.outputs);
     result_.results_differ = !changes.empty();
     // Kernels that deal out work by `fetch_and_add` do this by design, so it takes asking.
-    if (changes.empty() || options_.orders <= 0) return;
+    if (changes.empty() || !options_.orders.has_value()) return;
     const DeviceLaunch& launch = **std::ranges::find(repeater_.launches(), changes.front().device,
                                                      &DeviceLaunch::device);
     has_stopped_ = report_(ScheduleDependent(

@@ -88,6 +88,7 @@ void OrderChooser::Poll(Kept kept) {
   const auto is_repeated = [&] { return std::ranges::count(polling.looks, look()) > 0; };
   kept.polls_in_vain = is_repeated();
   if (kept.polls_in_vain && polling.repeats_left-- > 0) return;
+  if (kept.polls_in_vain && polling.looks.size() == 1) TakeBackIdleLook(*kept.core);
   Park(kept);
   if (is_repeated()) return;
   std::erase_if(polling.looks, [](const Look& old) {
@@ -95,6 +96,13 @@ void OrderChooser::Poll(Kept kept) {
   });
   polling.looks.push_back(look());
   polling.repeats_left = kMostRepeatedLooks;
+}
+
+// A look that only has its core look again is as if the core had come later, so it is no choice.
+void OrderChooser::TakeBackIdleLook(const Core& core) {
+  if (moves_.empty() || moves_.back().actor != Actor{core.id} || moves_.back().use != kRead) return;
+  moves_.back().semaphore = nullptr;
+  asleep_ = asleep_before_;
 }
 
 void OrderChooser::Park(const Kept& kept) {
@@ -159,8 +167,9 @@ bool OrderChooser::Choose(Cycles now) {
     choices_.push_back({std::move(possible), asleep_, moves_.size(), is_redundant_});
   }
   moves_.push_back(move);
-  std::erase_if(asleep_,
-                [&](const Move& other) { return other.actor == move.actor || other.ConflictsWith(move); });
+  std::erase_if(asleep_, [&](const Move& other) { return other.actor == move.actor; });
+  asleep_before_ = asleep_;
+  std::erase_if(asleep_, [&](const Move& other) { return other.ConflictsWith(move); });
   const auto chosen =
       std::ranges::find(kept_, move.actor, [](const Kept& kept) { return kept.move.actor; });
   LetGo(*chosen, now);

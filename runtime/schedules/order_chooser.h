@@ -43,6 +43,7 @@ struct Move {
   bool ConflictsWith(const Move& other) const;
 
   Actor actor;
+  // Null for a read that has changed nothing.
   const OpenSemaphores::Entry* semaphore = nullptr;
   SemaphoreUse use = SemaphoreUse::kSignal;
   const Site* site = nullptr;
@@ -128,6 +129,7 @@ class OrderChooser {
   const OpenSemaphores::Entry* EntryOf(const Semaphore& semaphore);
   void Poll(Kept kept);
   void Park(const Kept& kept);
+  void TakeBackIdleLook(const Core& core);
   bool IsPossible(const Kept& kept) const;
   size_t Pick(std::span<const Move> possible);
   void LetGo(const Kept& kept, Cycles now);
@@ -136,6 +138,8 @@ class OrderChooser {
   // What is left of the plan's.
   std::vector<Actor> planned_;
   std::vector<Move> asleep_;
+  // As it was before the latest move woke any.
+  std::vector<Move> asleep_before_;
   absl::flat_hash_map<const Semaphore*, const OpenSemaphores::Entry*> entries_;
   std::vector<Kept> kept_;
   std::map<CoreId, Polling> polling_;

@@ -130,7 +130,7 @@ std::string Describe(std::span<const Witness::Change> changes, bool names_device
     absl::StrAppend(&text, ", within [", absl::StrJoin(ranges, ", "), "]");
   }
   if (first.elements > 1 && first.largest_difference > 0) {
-    absl::StrAppendFormat(&text, ", by up to %.3g", first.largest_difference);
+    absl::StrAppendFormat(&text, ", by up to %.6g", first.largest_difference);
   }
   absl::StrAppend(&text, ": ", first.output, "[", absl::StrJoin(first.index, ", "), "] is ",
                   first.witnessed, ", not ", first.plain);

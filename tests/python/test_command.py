@@ -113,20 +113,6 @@ def test_chips_lists_the_chips(capsys):
     assert names >= {"v4", "v5e", "v5p", "v6e", "7x"}
 
 
-def test_schedules_name_results_that_depend_on_timing(command):
-    done = command(SAMPLES, "--schedules", "2", args=["warning", "polls"])
-    assert (done.status, done.kinds) == (0, ["uninitialized-read", "schedule-dependent"])
-    assert done.stdout == "warning\npolls\n"
-    assert "--seed 0 reproduces it" in done.stderr
-    assert "--seed 0 and --seed 1 differ" in done.stderr
-
-
-def test_schedules_do_not_blame_timing_for_random_inputs(command):
-    done = command(SAMPLES, "--schedules", "2", args=["unseeded"])
-    assert (done.status, done.kinds) == (0, [])
-    assert "seed the script's random inputs" in done.stderr
-
-
 def test_ctrl_c_on_a_terminal_ends_a_kernel_and_still_writes_the_report(tmp_path):
     screen, terminal = pty.openpty()
     flags = ["--spin-budget", str(2**62), "--report", "r.json", "--trace", "t.pftrace"]

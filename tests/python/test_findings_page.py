@@ -21,6 +21,10 @@ PREAMBLE = re.search(r"(?s)```python\n(.*?)```", PAGE)[1]
 DIFFS = dict(re.findall(r"(?s)\n### ([a-z-]+)\n.*?```diff\n(.*?)```", PAGE))
 
 
+def without_times(text):
+    return re.sub(r"[\d.]+ [nu]s\b", "N ns", re.sub(r"cycle \d+", "cycle N", text))
+
+
 def report_of(kind, sign, folder):
     """`sign` picks the lines before the fix, or those after it."""
     lines = [line[1:] for line in DIFFS[kind].splitlines() if line[:1] in (sign, " ", "")]
@@ -33,7 +37,7 @@ def report_of(kind, sign, folder):
             thread.submit(runpy.run_path, str(script)).result()
         assert run.kernels or run.findings
         # The timing model may change without a review of the wording.
-        return re.sub(r"cycle \d+", "cycle N", "\n".join(f.text for f in run.findings))
+        return without_times("\n".join(f.text for f in run.findings))
 
 
 def test_every_fault_of_a_kernel_has_an_example():
@@ -60,4 +64,4 @@ def test_the_fix_leaves_no_finding(kind, tmp_path):
 def test_the_report_on_the_page_is_the_golden_one():
     shown = re.search(r"(?s)```text\n(.*?)```", PAGE)[1]
     golden = Path(__file__).parent / "golden" / "race.txt"
-    assert re.sub(r"cycle \d+", "cycle N", shown) == golden.read_text()
+    assert without_times(shown) == golden.read_text()

@@ -6,6 +6,7 @@ import shutil
 import sys
 
 import jax
+import ordered_kernels
 import pytest
 import sample_kernels
 import timeline_kernels as kernels
@@ -271,3 +272,12 @@ def test_an_empty_timeline_says_why(page_of):
     expect(page.locator("#notices")).to_contain_text("keeps only kernels named other*")
     expect(page.locator("#summary h2")).to_contain_text("stepped")
     expect(page_of(lambda: None).locator("#notices")).to_have_text("No kernel ran.")
+
+
+def test_a_witness_has_a_timeline_of_its_own_in_which_the_copy_is_late(page_of):
+    page = page_of(lambda: ordered_kernels.store_after_a_delay(4000), witness=True)
+    expect(page.locator(".finding")).to_contain_text("256 of 1,024 elements of `o_hbm` change")
+    page.get_by_text("Show that schedule").click()
+    expect(page.frame_locator("iframe.witness").locator("canvas")).to_be_visible()
+    widest = [max(part["width"] for part in stretches(f, "copy")) for f in page.frames]
+    assert widest[1] > 5 * widest[0]
