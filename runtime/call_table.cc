@@ -38,7 +38,8 @@ void CallTable::Compile(KernelCall& call) {
   Site line = *call.site;
   line.caller = nullptr;
   try {
-    call.program = CompileKernel(call.spec, sites_.Intern(line), chip_, options_, sites_, &events_);
+    call.program = CompileKernel(call.spec, sites_.Intern(line), chip_, options_, sites_, &events_,
+                                 instruments_);
   } catch (const Fault& fault) {
     call.refusal = fault.finding();
   } catch (const std::bad_alloc&) {

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "programs/compile/program.h"
 #include "programs/launch/device_launch.h"
 
 namespace pallas_sim {
@@ -16,8 +17,9 @@ namespace pallas_sim {
 class CallTable {
  public:
   // The chip and the events must outlive the table.
-  CallTable(const Chip& chip, EngineOptions options, const Events& events)
-      : chip_(chip), options_(options), events_(events) {}
+  CallTable(const Chip& chip, EngineOptions options, const Events& events,
+            Instruments instruments = {})
+      : chip_(chip), options_(options), events_(events), instruments_(instruments) {}
 
   int64_t Add(KernelSpec spec);
   void Remove(int64_t number);
@@ -43,6 +45,7 @@ class CallTable {
   const Chip& chip_;
   const EngineOptions options_;
   const Events& events_;
+  const Instruments instruments_;
   SiteTable sites_;
   mutable std::mutex mutex_;
   std::map<int64_t, Entry> entries_;

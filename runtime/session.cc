@@ -11,6 +11,8 @@
 #include "absl/strings/str_cat.h"
 #include "checks/checks.h"
 #include "checks/undefined/provenance.h"
+#include "programs/compile/coverage/meter.h"
+#include "programs/compile/product_skipping.h"
 #include "runtime/call_table.h"
 #include "runtime/capture/writer.h"
 #include "runtime/errors.h"
@@ -73,7 +75,10 @@ struct Session::State {
         topology(the_topology),
         hashes_results(options.hash_results),
         sources(options.sources),
-        calls(chip, options.engine, events),
+        coverage(topology.device_count()),
+        calls(chip, options.engine, events,
+              {options.counts_coverage || !options.recorder.html_path.empty() ? &coverage : nullptr,
+               options.can_skip_products ? &product_switch : nullptr}),
         log(options.policy, options.engine.seed, options.sources),
         machine(chip, topology, events, options.engine,
                 options.print != nullptr ? options.print : PrintToStandardError),
@@ -88,6 +93,8 @@ struct Session::State {
   const SourceFiles sources;
   // Observers subscribe before the first kernel is compiled, and never later.
   Events events;
+  CoverageMeter coverage;
+  ProductSwitch product_switch;
   CallTable calls;
   // Findings point at their sites, so none is ever removed.
   std::mutex waypoints_mutex;
@@ -341,6 +348,13 @@ std::vector<Session::ResultHash> Session::result_hashes() const {
   return hashes;
 }
 
+Coverage Session::TakeCoverage() { return state_->coverage.TakeNew(); }
+
+int64_t Session::SkipProducts(bool skips) {
+  state_->product_switch.skips = skips;
+  return state_->product_switch.skipped.exchange(0);
+}
+
 absl::Status Session::Finish() {
   if (state_->finished.exchange(true)) return absl::OkStatus();
   state_->coordinator.Stop();
@@ -356,7 +370,7 @@ absl::Status Session::Finish() {
   // The session itself may last long after this, until Python next collects its garbage.
   state_->machine.host().DismissWorkers();
   for (SideMachine& side : state_->sides) side.machine().host().DismissWorkers();
-  status.Update(state_->recorder->Finish(state_->log.ToJson()));
+  status.Update(state_->recorder->Finish(state_->log.ToJson(), state_->coverage.Total()));
   return status;
 }
 

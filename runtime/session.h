@@ -14,6 +14,7 @@
 #include "programs/options.h"
 #include "runtime/waypoint.h"
 #include "sim/chip.h"
+#include "sim/coverage.h"
 #include "sim/topology.h"
 #include "traces/recorder.h"
 
@@ -50,6 +51,10 @@ struct SessionOptions {
   bool has_thread_per_device = false;
   // Up to 8 observers of the caller's own. Each serves this session alone, and must outlive it.
   std::vector<Observer*> observers;
+  // Count the lines and branches that run. A run with a page does so in any case.
+  bool counts_coverage = false;
+  // Compile kernels so that SkipProducts has an effect.
+  bool can_skip_products = false;
 };
 
 // One run of a program on one simulated slice: the machine, its checks and its traces. Every method
@@ -143,6 +148,11 @@ class Session {
   // Calls `use` between launches, to read or change what has been gathered so far.
   void Inspect(const std::function<void(FindingLog&, Recorder&)>& use);
   std::vector<ResultHash> result_hashes() const;
+  // The counts since the last call. A point that has not run comes only once.
+  Coverage TakeCoverage();
+  // Says whether launches from now on skip the matrix products that decide no address or branch,
+  // and so give wrong results. Returns how many were skipped since the last call.
+  int64_t SkipProducts(bool skips);
 
   // Ends the run: the last checks, then the trace, the page and the capture. Later launches fail.
   absl::Status Finish();

@@ -163,7 +163,7 @@ void Recorder::KeepFindings(std::string_view findings_json) {
   }
 }
 
-absl::Status Recorder::Finish(std::string_view findings_json) {
+absl::Status Recorder::Finish(std::string_view findings_json, const Coverage& coverage) {
   State& state = *state_;
   if (!state.tracer.has_value()) return absl::OkStatus();
   KeepFindings(findings_json);
@@ -178,7 +178,7 @@ absl::Status Recorder::Finish(std::string_view findings_json) {
       state.perfetto.has_value() ? state.perfetto->Finish(places) : absl::OkStatus();
   if (state.page != nullptr) {
     traces::WritePage({state.chip, state.topology, state.options, state.summaries.Launches(0),
-                       std::move(findings), state.page_events->Finish(), places},
+                       std::move(findings), state.page_events->Finish(), places, coverage},
                       *state.page);
     status.Update(state.page->Commit());
   }

@@ -10,6 +10,7 @@
 #include "absl/status/statusor.h"
 #include "host/source_files.h"
 #include "sim/chip.h"
+#include "sim/coverage.h"
 #include "sim/observer.h"
 #include "sim/topology.h"
 
@@ -65,7 +66,7 @@ class Recorder {
   void KeepFindings(std::string_view findings_json);
 
   // Completes the timelines. `findings_json` is FindingLog::ToJson().
-  absl::Status Finish(std::string_view findings_json);
+  absl::Status Finish(std::string_view findings_json, const Coverage& coverage = {});
 
  private:
   struct State;

@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "programs/compile/block_pieces.h"
 #include "programs/compile/op_hook.h"
+#include "programs/compile/product_skipping.h"
 #include "programs/launch/core_execution.h"
 #include "programs/ops/numerics/probes.h"
 
@@ -131,8 +132,18 @@ void FunctionCompiler::CompileRegion(const ir::Block& region, Values targets, Co
     paid.Extend(own.code);
     own.code = std::move(paid);
   }
-  AssembleBlock(*this, region, compiled, code);
+  Code assembled;
+  AssembleBlock(*this, region, compiled, assembled);
+  if (context_.coverage != nullptr) {
+    assembled = context_.coverage->Counted(region, std::exchange(stretches_, {}));
+  }
+  code.Extend(assembled);
   targets_ = outer_targets;
+}
+
+void FunctionCompiler::NoteAssembled(const ir::Op& op, Code& code) {
+  if (context_.coverage == nullptr || op.effect() == Effect::kPure || code.empty()) return;
+  stretches_.push_back({&op, std::exchange(code, {})});
 }
 
 CompiledOp FunctionCompiler::CompileOp(const ir::Op& op) {
@@ -150,6 +161,13 @@ CompiledOp FunctionCompiler::CompileOp(const ir::Op& op) {
   CompiledOp compiled{&op};
   CompiledOp* const outer = std::exchange(current_, &compiled);
   op.row->compile(op, *this);
+  if (context_.coverage != nullptr && op.Has(Trait::kFor)) {
+    compiled.code = context_.coverage->CountingSkips(op, std::move(compiled.code));
+  }
+  if (context_.product_switch != nullptr && op.Has(Trait::kMatrixProduct) &&
+      context_.skippable_products[op.Result().id]) {
+    MakeSkippable(op, *context_.product_switch, *this);
+  }
   context_.program.may_make_nan = context_.program.may_make_nan || numerics::MayMakeNaN(op);
   if (context_.is_probed) {
     numerics::EmitProbe(op, *this);

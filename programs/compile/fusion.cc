@@ -144,6 +144,7 @@ void AssembleBlock(FunctionCompiler& compiler, const ir::Block& block,
       code.Extend(separately);
     }
     EmitReleases(compiler, deaths[at], code);
+    compiler.NoteAssembled(*ops[at].op, code);
   }
 }
 

@@ -8,6 +8,8 @@
 
 namespace pallas_sim {
 
+class CoveragePlan;
+
 // What the passes over one kernel share.
 struct KernelContext {
   // The allocation that a memref is a view of. It is always known, as no region yields a memref.
@@ -34,6 +36,11 @@ struct KernelContext {
   const Events* op_events = nullptr;
   // See Program::Probed.
   bool is_probed = false;
+  // These two are null unless the kernel's Instruments ask for them.
+  const CoveragePlan* coverage = nullptr;
+  ProductSwitch* product_switch = nullptr;
+  // By value id, if there is such a switch.
+  std::vector<bool> skippable_products;
 };
 
 }  // namespace pallas_sim

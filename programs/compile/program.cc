@@ -4,8 +4,10 @@
 #include "programs/compile/buffer_usage.h"
 #include "programs/compile/capacity.h"
 #include "programs/compile/compiler_rules.h"
+#include "programs/compile/coverage/points.h"
 #include "programs/compile/function_compiler.h"
 #include "programs/compile/needed_values.h"
+#include "programs/compile/product_skipping.h"
 #include "programs/compile/ref_unions.h"
 #include "programs/compile/simplify.h"
 #include "programs/ir/reader.h"
@@ -35,10 +37,13 @@ void CompileFunctions(KernelContext& context, const CoreSource& source, CoreProg
 
 std::unique_ptr<Program> Compile(const KernelSpec& spec, const Site* site, const Chip& chip,
                                  const EngineOptions& options, SiteTable& sites,
-                                 const Events* events, bool is_probed) {
+                                 const Events* events, bool is_probed,
+                                 Instruments instruments = {}) {
   const std::unique_ptr<ir::Module> module =
       ir::ReadModule(spec.ir, kMosaic, sites, site, xla_parity::RewriterFor(options));
   ir::Upgrade(*module, kMosaic);
+  std::optional<CoveragePlan> coverage;
+  if (instruments.coverage != nullptr) coverage.emplace(*module, instruments.coverage->devices());
   Simplify(*module);
   auto program = std::make_unique<Program>();
   program->site = site;
@@ -50,9 +55,14 @@ std::unique_ptr<Program> Compile(const KernelSpec& spec, const Site* site, const
                         .roots = std::vector<int>(module->values.size(), -1),
                         .needed = std::vector<bool>(module->values.size(), true),
                         .op_events = events != nullptr && events->WantsOps() ? events : nullptr,
-                        .is_probed = is_probed};
+                        .is_probed = is_probed,
+                        .coverage = coverage.has_value() ? &*coverage : nullptr,
+                        .product_switch = instruments.product_switch};
   const std::vector<CoreSource> sources = PlanKernel(context);
   if (options.timing_only) FindNeededValues(context, sources);
+  if (context.product_switch != nullptr) {
+    context.skippable_products = FindSkippableProducts(context, sources);
+  }
   for (size_t i = 0; i < sources.size(); ++i) {
     CompileFunctions(context, sources[i], program->core_programs[i]);
   }
@@ -64,6 +74,10 @@ std::unique_ptr<Program> Compile(const KernelSpec& spec, const Site* site, const
   program->launch_overhead = Overhead(
       on_tensor_core ? chip.overheads.tensor_core_launch : chip.overheads.sparse_core_launch, site);
   program->grid_step_overhead = Overhead(chip.overheads.grid_step, site);
+  if (coverage.has_value()) {
+    FindCoveragePoints(context, sources);
+    instruments.coverage->Add(coverage->counters());
+  }
   return program;
 }
 
@@ -71,9 +85,10 @@ std::unique_ptr<Program> Compile(const KernelSpec& spec, const Site* site, const
 
 std::unique_ptr<const Program> CompileKernel(const KernelSpec& spec, const Site* site,
                                              const Chip& chip, const EngineOptions& options,
-                                             SiteTable& sites, const Events* events) {
+                                             SiteTable& sites, const Events* events,
+                                             Instruments instruments) {
   std::unique_ptr<Program> program =
-      Compile(spec, site, chip, options, sites, events, /*is_probed=*/false);
+      Compile(spec, site, chip, options, sites, events, /*is_probed=*/false, instruments);
   program->compile_probed = [site, &chip, options, &sites](const KernelSpec& same) {
     return Compile(same, site, chip, options, sites, nullptr, /*is_probed=*/true);
   };

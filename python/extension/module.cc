@@ -106,6 +106,8 @@ void BindOptions(nb::module_& module) {
       .def_rw("checks", &SessionOptions::checks)
       .def_rw("policy", &SessionOptions::policy)
       .def_rw("recorder", &SessionOptions::recorder)
+      .def_rw("counts_coverage", &SessionOptions::counts_coverage)
+      .def_rw("can_skip_products", &SessionOptions::can_skip_products)
       .def_rw("capture_path", &SessionOptions::capture_path)
       .def_rw("launch_timeout", &SessionOptions::launch_timeout)
       .def_rw("hash_results", &SessionOptions::hash_results);
@@ -291,5 +293,6 @@ NB_MODULE(_engine, module) {
   pallas_sim::BindReport(module);
   pallas_sim::BindSession(module);
   pallas_sim::BindUndefined(module);
+  pallas_sim::BindCoverage(module);
   pallas_sim::BindSignals(module);
 }

@@ -14,7 +14,7 @@ from pallas_sim._errors import UsageError
 
 type Path = str | os.PathLike[str]
 
-OUTPUTS = ("report", "sarif", "trace", "html", "capture")
+OUTPUTS = ("report", "sarif", "trace", "html", "capture", "coverage")
 _RANGES = {
     "devices": (1, 2**31),
     "seed": (0, 2**63),
@@ -85,6 +85,9 @@ class Options:
     trace: Path | None = _option(None, "write a Perfetto trace", "F.pftrace")
     html: Path | None = _option(None, "write a timeline page", "F.html")
     capture: Path | None = _option(None, "store the launches for pallas-sim-replay", "F")
+    coverage: Path | None = _option(
+        None, "write the kernels' lines and branches that ran, as LCOV", "F.info"
+    )
     trace_kernel: str = _option("", "keep only these kernels in the timelines", "GLOB")
     trace_devices: Sequence[int] = _option(
         (), "keep only these devices in the timelines", "0,4-7", _device_list
@@ -100,6 +103,9 @@ class Options:
     _reference: bool = _option(False, argparse.SUPPRESS)
     # The name of a worker of pytest-xdist, such as "gw0".
     _worker: str = ""
+    # `coverage` sets the first, which child processes and workers keep. The second is for `search`.
+    _counts_coverage: bool = False
+    _can_skip_products: bool = False
 
     def __post_init__(self) -> None:
         for name, (low, high) in _RANGES.items():
@@ -110,6 +116,8 @@ class Options:
             raise UsageError(f"precision must be host, device or device-all: {self.precision!r}")
         if not 0 <= self.trace_window[0] < self.trace_window[1]:
             raise UsageError(f"the trace window is empty: {self.trace_window}")
+        if self.coverage:
+            object.__setattr__(self, "_counts_coverage", True)
         # The program may change the working directory.
         for name in OUTPUTS:
             if path := getattr(self, name):
@@ -143,6 +151,8 @@ class Options:
         session.topology = self.topology
         session.checks = session.engine.track_undefined = not self._no_checks
         session.capture_path = os.fspath(self.capture or "")
+        session.counts_coverage = self._counts_coverage
+        session.can_skip_products = self._can_skip_products
         session.hash_results = self._hash_results
         session.launch_timeout = datetime.timedelta(seconds=self.watchdog)
         session.engine.seed = self.seed

@@ -62,7 +62,7 @@ class _Plugin:
         if worker:
             paths = {name: getattr(options, name) for name in _xdist.TIMELINES}
             own = {name: path and _xdist.path_for(worker, path) for name, path in paths.items()}
-            own.update(report=None, sarif=None, _worker=worker)
+            own.update(report=None, sarif=None, coverage=None, _worker=worker)
         elif self._has_workers:
             _report.check_writable(getattr(options, name) for name in _xdist.TIMELINES)
             own = dict.fromkeys(_xdist.TIMELINES)

@@ -53,9 +53,15 @@ def write(report: _engine.Report, options: Options, folder: pathlib.Path) -> lis
     if options.sarif:
         text = json.dumps(_sarif.log(records(report.findings), folder), indent=1) + "\n"
         problems += attempt(_engine.write_file, os.fspath(options.sarif), [text.encode()])
+    if options.coverage:
+        problems += write_coverage(report, options.coverage)
     if options.report:
         problems += attempt(report.write, os.fspath(options.report))
     return problems
+
+
+def write_coverage(report: _engine.Report, path: Path) -> list[str]:
+    return attempt(_engine.write_file, os.fspath(path), [_engine.lcov(report)])
 
 
 def attempt(write_something: Callable[..., object], *args: object) -> list[str]:

@@ -2,6 +2,7 @@
 
 import atexit
 import contextlib
+import dataclasses
 import enum
 import html
 import os
@@ -37,6 +38,8 @@ class Simulation:
 
     def __init__(self, options: Options, project: Path | None, role: Role = Role.NESTED) -> None:
         """`project` is the folder from which to look for pyproject.toml."""
+        if role is Role.NESTED and _outer_run_counts_coverage():
+            options = dataclasses.replace(options, _counts_coverage=True)
         self.options = options
         self.role = role
         # What the owner does with the report once its files are written.
@@ -60,7 +63,7 @@ class Simulation:
         self._folder = Path.cwd()
         self._concluded = self._delivered = False
 
-        _report.check_writable([options.report, options.sarif])
+        _report.check_writable([options.report, options.sarif, options.coverage])
         session_options = options.for_session()
         session_options.policy = self.policy()
         try:
@@ -131,6 +134,8 @@ class Simulation:
         self._launches_taken += launches.launch_count
         launches.interpreted, self._target.interpreted = self._target.interpreted, 0
         self._own.merge(launches)
+        if self.options._counts_coverage:
+            self._own.merge(_engine.take_coverage(self.session))
         if self._children is not None:
             self._own.merge(self._children.collect())
 
@@ -284,6 +289,12 @@ class Simulation:
             for problem in self.problems:
                 _terminal.say(f"pallas-sim: {problem}")
         return statuses[-1]
+
+
+def _outer_run_counts_coverage() -> bool:
+    if active:
+        return active[-1].options._counts_coverage
+    return bool((_children.Parent.options_of_run() or {}).get("_counts_coverage"))
 
 
 def _print_report(report: _engine.Report, status: int) -> int:

@@ -54,7 +54,7 @@ def simulate(chip: _options.Path = "v6e", **options: Any) -> Iterator[_run.Run]:
         chip: A chip's name, such as "v5p", or the path of a chip file.
         **options: The flags of `pallas-sim run`, with underscores: `devices`, `topology`, `seed`,
             `strict`, `numerics`, `timing_only`, `fill_nan`, `precision`, `spin_budget`, `threads`,
-            `watchdog`, `report`, `sarif`, `trace`, `html`, `capture`, `trace_kernel`,
+            `watchdog`, `report`, `sarif`, `trace`, `html`, `capture`, `coverage`, `trace_kernel`,
             `trace_devices` and `trace_window`. Also `allow`, a list of rules such as
             `{"kind": "race", "file": "k.py", "line": 31}`.
 
@@ -100,6 +100,8 @@ def _print_what_was_not_raised(simulation: _run.Simulation, names_rules: bool) -
             _terminal.say(finding.describe(_terminal.wants_color(sys.stderr)) + "\n")
     if not names_rules:
         report.drop_rules()
+    if simulation.options.coverage:
+        _terminal.say("\n".join(_engine.coverage_summary(report)))
     for caution in report.cautions():
         _terminal.say(caution)
 

@@ -4,16 +4,11 @@ import concurrent.futures
 import contextlib
 import dataclasses
 import itertools
-import os
 import pickle
-import sys
-import tempfile
-import uuid
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
-from pallas_sim import _engine, _estimate, _options, _run, _terminal
+from pallas_sim import _estimate, _jobs, _options, _run, _terminal
 from pallas_sim._errors import UsageError
 from pallas_sim._report import Record
 
@@ -93,10 +88,12 @@ def tune(
     from pallas_sim._workers import LocalWorkers
 
     configs = _configs(candidates)
-    if workers is not None and not (isinstance(workers, int) and workers >= 1):
-        raise UsageError(f"workers must be a positive integer: {workers!r}")
-    problem = _pack((fn, args, *_portable(_estimate.with_slice(chip, options))))
-    jobs = {index: (problem, _pack(config)) for index, config in enumerate(configs)}
+    _jobs.check_count("workers", workers)
+    options = _estimate.with_slice(chip, options)
+    if any(options.get(name) for name in _options.OUTPUTS):
+        raise UsageError("tune writes no files: give estimate() the candidate to look at")
+    problem = _jobs.pack((fn, args, _jobs.PortableOptions(options)))
+    jobs = {index: (problem, _jobs.pack(config)) for index, config in enumerate(configs)}
     board = _Board(configs, progress)
     with contextlib.suppress(KeyboardInterrupt):
         if executor is not None:
@@ -124,44 +121,12 @@ def _configs(candidates: Any) -> list[dict[str, Any]]:
         ) from error
 
 
-def _portable(options: dict[str, Any]) -> tuple[dict[str, Any], bytes | None]:
-    """Checks the options, and reads a chip file, which a worker may not be able to see."""
-    chosen = _options.Options(**options)
-    if chosen.report or chosen.sarif or chosen.trace or chosen.html:
-        raise UsageError("tune writes no files: give estimate() the candidate to look at")
-    try:
-        _engine.open_session(chosen.for_session())
-    except ValueError as error:
-        raise UsageError(str(error)) from None
-    return {**options, "threads": 1}, Path(
-        chosen.chip
-    ).read_bytes() if chosen.has_chip_file else None
-
-
-def _pack(value: Any) -> bytes:
-    import cloudpickle
-
-    try:
-        return bytes(cloudpickle.dumps(value))
-    except Exception as error:
-        raise UsageError(
-            f"cannot send the function and its arguments to a worker ({error}): "
-            "make meshes and shardings inside the function"
-        ) from error
-
-
-def _try(problem: bytes, config: bytes, _attempt: str) -> Trial:
-    """Runs in a worker. The caller fills in the configuration.
-
-    Dask answers a call that it has seen from memory, a failure too, so each attempt has a name.
-    """
+def _try(problem: bytes, config: bytes) -> Trial:
+    """Runs in a worker. The caller fills in the configuration."""
     findings: list[Record] = []
     try:
-        fn, args, options, chip_file = pickle.loads(problem)
-        with tempfile.TemporaryDirectory() as folder:
-            if chip_file is not None:
-                options["chip"] = os.path.join(folder, "chip.toml")
-                Path(options["chip"]).write_bytes(chip_file)
+        fn, args, portable = pickle.loads(problem)
+        with portable.unpacked() as options:
             result = _estimate.measure(
                 fn, args, pickle.loads(config), options, findings, _run.Role.PRIVATE
             )
@@ -180,29 +145,23 @@ class _Board:
     def __init__(self, configs: Sequence[dict[str, Any]], shows: bool) -> None:
         self.trials: dict[int, Trial] = {}
         self._configs = configs
-        self._shows = shows
-        self._in_place = sys.stderr.isatty()
+        self._status = _jobs.StatusLine(shows)
 
     def add(self, index: int, trial: Trial) -> None:
         self.trials[index] = dataclasses.replace(trial, config=self._configs[index])
         done, total = len(self.trials), len(self._configs)
-        if self._in_place or done % max(1, total // _PROGRESS_LINES) == 0 or done == total:
+        if self._status.in_place or done % max(1, total // _PROGRESS_LINES) == 0 or done == total:
             times = [t.seconds for t in self.trials.values() if t.seconds is not None]
             best = f", best {min(times) * 1e6:,.1f} us" if times else ""
-            self._show(
+            self._status.show(
                 f"tried {done} of {total}, {done - len(times)} set aside{best}", done == total
             )
-
-    def _show(self, text: str, last: bool) -> None:
-        if self._shows:
-            start, end = ("\r\x1b[K", "\n" if last else "") if self._in_place else ("", "\n")
-            print(f"{start}pallas-sim: {text}", end=end, file=sys.stderr, flush=True)
 
     def close(self) -> Tuning:
         trials = [trial for _, trial in sorted(self.trials.items())]
         unfinished = [c for index, c in enumerate(self._configs) if index not in self.trials]
         if unfinished:
-            self._show(f"interrupted with {len(unfinished)} of {len(self._configs)} untried", True)
+            self._status.show(f"interrupted with {len(unfinished)} of {len(self._configs)} untried", True)
         ranked = sorted((t for t in trials if t.reason is None), key=lambda t: t.seconds or 0)
         return Tuning(ranked, [t for t in trials if t.reason is not None], unfinished)
 
@@ -214,21 +173,15 @@ def _run_jobs(
     blames: bool = True,
 ) -> None:
     """Jobs that the executor loses stay off the board, as do, unless it `blames`, all that fail."""
-    lost = (concurrent.futures.BrokenExecutor, concurrent.futures.CancelledError)
     futures = {}
     try:
-        with contextlib.suppress(*lost):
+        with contextlib.suppress(*_jobs.LOST):
             for index, job in jobs.items():
-                futures[executor.submit(_try, *job, uuid.uuid4().hex)] = index
-        if not all(isinstance(future, concurrent.futures.Future) for future in futures):
-            raise UsageError(
-                "executor must be a concurrent.futures.Executor: "
-                "for a Dask client, use its get_executor()"
-            )
+                futures[_jobs.submit(executor, _try, *job)] = index
         for future in concurrent.futures.as_completed(futures):
             try:
                 board.add(futures[future], future.result())
-            except lost:
+            except _jobs.LOST:
                 continue
             except Exception as error:
                 if blames:

@@ -131,6 +131,7 @@ void Report::Merge(const Report& other) {
   interpreted += other.interpreted;
   not_checked.insert(other.not_checked.begin(), other.not_checked.end());
   nested_runs.insert(other.nested_runs.begin(), other.nested_runs.end());
+  AddCoverage(other.coverage, coverage);
 }
 
 void Report::SetOrigin(const std::string& origin, bool nested) {
@@ -191,6 +192,9 @@ std::string Report::Serialize() const {
     order.push_back(entry->second);
   }
   json["order"] = order;
+  for (const auto& [p, count] : coverage) {
+    json["coverage"].push_back({p.file, p.line, p.kind, p.column, p.arm, p.callers, p.core, count});
+  }
   return Dump(json);
 }
 
@@ -209,6 +213,9 @@ absl::StatusOr<Report> Report::Deserialize(std::string_view text) try {
   json.at("not_checked").get_to(report.not_checked);
   json.at("nested_runs").get_to(report.nested_runs);
   json.at("timing_only").get_to(report.timing_only);
+  for (const Json& p : json.value("coverage", Json::array())) {
+    report.coverage[{p.at(0), p.at(1), p.at(2), p.at(3), p.at(4), p.at(5), p.at(6)}] = p.at(7);
+  }
   return report;
 } catch (const std::exception& error) {
   return absl::DataLossError(absl::StrCat("not a report of this release: ", error.what()));

@@ -11,6 +11,7 @@
 #include "absl/status/statusor.h"
 #include "checks/finding_log.h"
 #include "host/output_file.h"
+#include "sim/coverage.h"
 #include "traces/recorder.h"
 
 namespace pallas_sim {
@@ -85,6 +86,8 @@ class Report {
   // The runs inside this one, in words.
   std::set<std::string> nested_runs;
   bool timing_only = false;
+  // Empty unless the run was asked to count it.
+  Coverage coverage;
 
  private:
   Launch Share(const Launch& launch);

@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "host/printable.h"
+#include "runtime/report/coverage_text.h"
 #include "traces/words.h"
 
 namespace pallas_sim {
@@ -124,7 +125,7 @@ std::vector<std::string> Cautions(const Report& report) {
 }
 
 std::string Summary(const Report& report) {
-  std::vector<std::string> lines;
+  std::vector<std::string> lines = CoverageSummary(report.coverage);
   if (!IsEmpty(report)) {
     lines.push_back(kLead + Verdict(report));
     if (report.timing_only) lines.push_back(StrCat(kLead, kTimingOnly));

@@ -65,6 +65,29 @@ Json ToJson(const Kernel& kernel, const Chip& chip) {
   return json;
 }
 
+std::string WordsForGap(const CoveragePoint& point) {
+  using enum CoveragePoint::Kind;
+  if (point.kind == kBranch) return point.arm == 0 ? "never true" : "never false";
+  if (point.kind == kSwitch) return absl::StrCat("never case ", point.arm);
+  if (point.kind == kFor) return point.arm == 0 ? "always empty" : "never empty";
+  if (point.kind == kWhile) return point.arm == 0 ? "always empty" : "never ended";
+  return "never ran";
+}
+
+// Each line that a kind of core never ran, or that has a branch which it never took.
+Json NeverRan(const Coverage& coverage) {
+  Json gaps = Json::array();
+  for (const auto& [point, count] : coverage) {
+    if (count > 0 || point.is_step()) continue;
+    gaps.push_back({{"file", point.file},
+                    {"line", point.line},
+                    {"core", WordsFor(point.core)},
+                    {"is_branch", point.is_arm()},
+                    {"words", WordsForGap(point)}});
+  }
+  return gaps;
+}
+
 using Lines = std::map<std::string, std::set<int>>;
 
 // Whatever has a "file" and a "line" names a place.
@@ -141,6 +164,7 @@ Json DataOf(PageContent& content) {
   data["findings"] = std::move(content.findings);
   data["captions"] = std::move(content.timeline["captions"]);
   data["left_out"] = std::move(content.timeline["left_out"]);
+  data["never_ran"] = NeverRan(content.coverage);
   Json sources = SourcesFor(data, content.options.sources);
   data["sources"] = std::move(sources);
   MakePrintable(data);

@@ -4,6 +4,7 @@
 
 #include "host/output_file.h"
 #include "sim/chip.h"
+#include "sim/coverage.h"
 #include "sim/topology.h"
 #include "traces/analysis.h"
 #include "traces/json.h"
@@ -22,6 +23,7 @@ struct PageContent {
   Json timeline;
   // See Tracer::MeshPlaces.
   std::span<const std::string> mesh_places;
+  const Coverage& coverage;
 };
 
 // Writes one HTML file that needs nothing else: the files of web/, and the content as JSON.

@@ -1,4 +1,4 @@
-// A kernel's source, with the cycles of each line.
+// A kernel's source, with the cycles of each line and marks for what never ran.
 
 const LINES_OF_CONTEXT = 4;
 
@@ -24,6 +24,16 @@ function linesAround(sites, texts) {
   return [...numbers].sort((a, b) => a - b);
 }
 
+// What never happened on a line, in words. A line that never ran took no branch either.
+function wordsForGaps(gaps) {
+  const unrun = gaps.filter((gap) => !gap.is_branch);
+  const told = gaps.filter((gap) => !gap.is_branch || unrun.every(({ core }) => core !== gap.core));
+  const words = told.map(({ words, core }) =>
+    core === "tensor core" ? words : `${words} on a ${core}`,
+  );
+  return [...new Set(words)].join(", ");
+}
+
 function fileRows(file, sites, marked) {
   const texts = sourceLines.get(file) ?? new Map();
   const costs = new Map(sites.filter((site) => "busy" in site).map((site) => [site.line, site]));
@@ -31,12 +41,16 @@ function fileRows(file, sites, marked) {
   const numbers = linesAround(sites, texts);
   const lineRow = (line, i) => {
     const { busy = 0, stalled = 0 } = costs.get(line) ?? {};
+    const gaps = data.never_ran.filter((gap) => gap.file === file && gap.line === line);
     const row = element(
       "tr",
-      {},
+      { className: gaps.some((gap) => !gap.is_branch) ? "never-ran" : "" },
       numberCell(busy > 0 && withCommas(busy)),
       numberCell(stalled > 0 && withCommas(stalled)),
-      cell(busy + stalled > 0 && bar([share(busy), "compute"], [share(stalled), "wait"])),
+      cell([
+        busy + stalled > 0 && bar([share(busy), "compute"], [share(stalled), "wait"]),
+        gaps.length > 0 && element("div", { className: "gap" }, wordsForGaps(gaps)),
+      ]),
       element("td", { className: "number muted" }, String(line)),
       cell(texts.get(line) ?? "(the source is not available)"),
     );
@@ -63,7 +77,11 @@ function fileRows(file, sites, marked) {
 // Marks a line, if one is given. Without a kernel, the last one stays.
 function showSource(marked, kernel) {
   kernelInSource = kernel ?? kernelInSource;
-  const sites = [...(kernelInSource?.lines ?? []), ...(marked?.file ? [marked] : [])];
+  const sites = [
+    ...(kernelInSource?.lines ?? []),
+    ...(marked?.file ? [marked] : []),
+    ...data.never_ran,
+  ];
   const files = [...new Set(sites.map((site) => site.file))];
   const ofFile = (file) =>
     fileRows(
@@ -80,7 +98,8 @@ function showSource(marked, kernel) {
     "The line that launches it has the fixed overhead and the pipeline's waits. ",
     kernelInSource.launches > 1 && "In its longest launch. ",
     kernelInSource.devices > 1 && `On device ${kernelInSource.slowest_device}, the slowest. `,
-    kernelInSource.cores.length > 1 && "Each figure is that of the core with the most.",
+    kernelInSource.cores.length > 1 && "Each figure is that of the core with the most. ",
+    data.never_ran.length > 0 && "The marks for what never ran cover all kernels of this process.",
   ];
   fill(
     byId("source"),
