@@ -40,6 +40,7 @@ Report TakeCoverage(Bridge& bridge) {
 
 void BindCoverage(nb::module_& module) {
   module.def("take_coverage", &TakeCoverage, WithoutGil());
+  module.def("drop_coverage", [](Report& report) { report.coverage.clear(); });
   module.def("coverage_counts", &Counts);
   module.def("coverage_totals",
              [](const Report& report) { return CoverageTotals(report.coverage); });

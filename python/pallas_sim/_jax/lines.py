@@ -17,7 +17,7 @@ _OUR_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _JAX_FOLDER = os.path.dirname(jax.__file__) + os.sep
 _JAX_KERNELS = os.path.join(_JAX_FOLDER, "experimental", "pallas", "ops") + os.sep
 _LAUNCHERS = re.compile(
-    r"-packages/(_?pytest|pluggy|xdist|execnet|absl)/|/(pytest|pallas-sim)$|^<frozen "
+    r"-packages/(_?pytest|pluggy|xdist|execnet|absl|hypothesis)/|/(pytest|pallas-sim)$|^<frozen "
 )
 
 

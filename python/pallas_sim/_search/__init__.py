@@ -106,9 +106,9 @@ def search(
             "no input launched a Pallas TPU kernel, so nothing was checked: is `interpret=` set, "
             "or does a jitted function drop the kernel's result?"
         )
-    if _run.active and _run.active[-1].options._counts_coverage:
-        _run.active[-1].keep(hunt.coverage)
-    if coverage_path and (problems := _report.write_coverage(hunt.coverage, coverage_path)):
+    if _run.active:
+        _show_in_outer_run(hunt, _run.active[-1])
+    if coverage_path and (problems := _report.write_coverage(hunt.report, coverage_path)):
         _terminal.say(f"pallas-sim: {problems[0]}")
     return _result(hunt, fn, options, interrupted)
 
@@ -135,6 +135,19 @@ def _bench_options(options: dict[str, Any]) -> dict[str, Any]:
     # These make a failure of what only values show, or skip the values anyway.
     keeps_products = any(options.get(name) for name in ("strict", "numerics", "timing_only"))
     return {"_can_skip_products": not keeps_products, **options, "_counts_coverage": True}
+
+
+def _show_in_outer_run(hunt: "Hunt", outer: _run.Simulation) -> None:
+    """Its summary would otherwise say that nothing was checked, or that nothing was found."""
+    report = _engine.Report()
+    report.merge(hunt.report)
+    if hunt.failing is not None:
+        report.findings = _engine.Report.deserialize(hunt.failing[1].report).findings
+    if not outer.options._counts_coverage:
+        _engine.drop_coverage(report)
+    report.set_origin("a search, of whose launches only the first is listed", True)
+    with outer._lock:
+        outer._nested.merge(report)
 
 
 def _splitter(fn: Callable[..., Any]) -> Callable[[Any], Args]:
@@ -172,7 +185,7 @@ def _result(
         verdict = f"that is the smallest failing one of {inputs}"
     if interrupted or hunt.ran_out_of_time:
         verdict += "; the search was interrupted" if interrupted else "; shrinking ran out of time"
-    notes = [*_engine.coverage_summary(hunt.coverage), f"pallas-sim: {verdict}"]
+    notes = [*_engine.coverage_summary(hunt.report), f"pallas-sim: {verdict}"]
     if counts["skipped_values"]:
         notes.append(
             f"pallas-sim: {counts['skipped_values']:,} of them skipped matrix products that nothing "

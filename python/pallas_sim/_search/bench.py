@@ -19,7 +19,7 @@ _COMPILATION = "/jax/core/compile/backend_compile_duration"
 class Outcome:
     """What one input did, in a form that can come back from a worker."""
 
-    # A serialized report, with the findings and the coverage.
+    # A serialized report, with the findings and the coverage, and the run's first launches.
     report: str = dataclasses.field(default_factory=lambda: _engine.Report().serialize())
     # Empty for an input that passed. Shrinking keeps it the same, and so stays with one bug.
     failure: str = ""
@@ -74,6 +74,8 @@ class Bench:
             raise KeyboardInterrupt
         report.merge(_engine.take_coverage(self._session))
         report.drop_rules()
+        if not self._has_launched:
+            report.merge(self._session.launches(0))
         outcome = Outcome(
             report.serialize(),
             launched=self._launches() > 0,

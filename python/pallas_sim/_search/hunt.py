@@ -1,7 +1,7 @@
 """One search. Hypothesis draws and shrinks the inputs, and this has them tried.
 
-Until one fails, several may be under way at once. Hypothesis is told that each has passed, and the
-first that has not is drawn again, to fail at once.
+Until one fails, several may be under way at once, so Hypothesis is told that each has passed. A
+second run of Hypothesis then begins with the one that failed, and shrinks it.
 """
 
 import collections
@@ -24,6 +24,7 @@ from pallas_sim._search.steering import BACKEND, Choices, Steering
 
 # After this many draws in a row with nothing new, the strategy is taken to have no more.
 _MOST_REPEATS = 500
+_MOST_ATTEMPTS_TO_REPEAT = 5
 _SECONDS_BETWEEN_UPDATES = 0.2
 _SECONDS_BETWEEN_LINES = 10
 
@@ -48,7 +49,8 @@ class Hunt:
     def __init__(self, *, seconds: float, most_inputs: float, seed: int, progress: bool) -> None:
         # The smallest failing input so far.
         self.failing: tuple[Args, Outcome] | None = None
-        self.coverage = _engine.Report()
+        # The coverage of all inputs, and the first launch of each process.
+        self.report = _engine.Report()
         # The first input that showed each warning.
         self.warnings: dict[str, tuple[_report.Record, Args]] = {}
         # Of inputs: "tried", "launched", "compiled" and "skipped_values".
@@ -59,7 +61,7 @@ class Hunt:
         self._seed = seed
         self._steering = Steering(seed)
         self._under_way = collections.deque[_Input]()
-        # By digest: for an input that has been tried, whether it fails in the way that was found.
+        # By digest: each input that has been tried, with its outcome if it failed.
         self._known: dict[bytes | None, Outcome | None] = {}
         self._repeats = 0
         self._status = _jobs.StatusLine(progress)
@@ -68,7 +70,14 @@ class Hunt:
 
     def run(self, strategy: Any, to_args: Callable[[Any], Args], start: Start, width: int) -> None:
         """`width` is how many inputs may be under way."""
+        self._draw(strategy, lambda value: self._explore(to_args(value), start, width))
+        # Hypothesis also ends by itself, if a strategy makes no choice or rejects nearly all.
+        self._await(0)
+        if self.failing is not None:
+            self._deadline, self._repeats = time.monotonic() + self._seconds, 0
+            self._draw(strategy, lambda value: self._shrink(to_args(value), start))
 
+    def _draw(self, strategy: Any, use: Callable[[Any], None]) -> None:
         @hypothesis.seed(self._seed)
         @hypothesis.settings(
             hypothesis.settings.get_profile("default"),
@@ -83,11 +92,7 @@ class Hunt:
         )
         @hypothesis.given(strategy)
         def passes(value: Any) -> None:
-            args = to_args(value)
-            if self.failing is None:
-                self._explore(args, start, width)
-            elif self._still_fails(args, start):
-                raise _FailedError
+            use(value)
 
         try:
             with self._steering.in_charge():
@@ -96,8 +101,6 @@ class Hunt:
             raise UsageError("the strategy gives no value: its filters reject them all") from None
         except (_FailedError, _Over, hypothesis.errors.Flaky):
             pass
-        # Hypothesis also ends by itself, if a strategy makes no choice or rejects nearly all.
-        self._await(0)
 
     def _explore(self, args: Args, start: Start, width: int) -> None:
         digest = _digest(args)
@@ -110,7 +113,7 @@ class Hunt:
             or self._repeats >= _MOST_REPEATS
         )
         self._await(0 if is_over else width - 1)
-        if is_over and self.failing is None:
+        if is_over or self.failing is not None:
             raise _Over
 
     def _begin(self, args: Args, digest: bytes | None, start: Start) -> None:
@@ -126,14 +129,13 @@ class Hunt:
             outcome, report = self._take(tried)
             if outcome.failure:
                 self.failing, self._steering.repeat = (tried.args, outcome), tried.choices
-                self._deadline = time.monotonic() + self._seconds
                 for abandoned in self._under_way:
                     self._known.pop(abandoned.digest, None)
                 self._under_way.clear()
             elif not outcome.is_rejected:
                 self._steering.learn(tried.choices, _engine.coverage_counts(report))
 
-    def _still_fails(self, args: Args, start: Start) -> bool:
+    def _shrink(self, args: Args, start: Start) -> None:
         assert self.failing is not None
         digest = _digest(args)
         if digest in self._known:
@@ -145,14 +147,14 @@ class Hunt:
             self._begin(args, digest, start)
             tried = self._under_way.pop()
             args, outcome = tried.args, self._take(tried)[0]
-        if outcome is None or outcome.failure != self.failing[1].failure:
-            # A strategy that has state may not give the failing input again.
-            if self._steering.repeat is not None:
-                raise _Over
-            return False
-        # Hypothesis tries only smaller inputs, and ends with the smallest.
-        self.failing, self._steering.repeat = (args, outcome), None
-        return True
+        if outcome is not None and outcome.failure == self.failing[1].failure:
+            # Hypothesis tries only smaller inputs, and ends with the smallest.
+            self.failing, self._steering.repeat = (args, outcome), None
+            raise _FailedError
+        # A strategy or a function that has state may never fail in that way again.
+        self._repeats += self._steering.repeat is not None
+        if self._repeats > _MOST_ATTEMPTS_TO_REPEAT:
+            raise _Over
 
     def _take(self, tried: _Input) -> tuple[Outcome, _engine.Report]:
         outcome = tried.wait()
@@ -163,7 +165,7 @@ class Hunt:
             if finding.severity == "warning":
                 self.warnings.setdefault(place_of(finding), (finding, tried.args))
         report.findings = []
-        self.coverage.merge(report)
+        self.report.merge(report)
         self.counts.update(
             tried=1,
             launched=outcome.launched,
@@ -179,7 +181,7 @@ class Hunt:
         self._shown = time.monotonic()
         self._status.show(
             f"{_terminal.printable(state)}: {_terminal.counted(self.counts['tried'], 'input')} in "
-            f"{self._shown - self._began:.0f} s, {_engine.coverage_totals(self.coverage)}",
+            f"{self._shown - self._began:.0f} s, {_engine.coverage_totals(self.report)}",
             last,
         )
 
