@@ -1,12 +1,13 @@
 """What the checks cost: time on each workload, and memory as a run gets longer.
 
-    python benchmarks/check_cost.py [--memory] [workload ...]
+    python benchmarks/check_cost.py [--memory | --coverage] [workload ...]
 
-docs/findings.md has the figures.
+docs/findings.md and docs/kernel-coverage.md have the figures.
 """
 
 import argparse
 import importlib
+import os
 import time
 from collections.abc import Mapping
 from concurrent.futures import ProcessPoolExecutor
@@ -50,6 +51,18 @@ def time_row(workload: str) -> dict[str, str]:
     }
 
 
+def coverage_row(workload: str) -> dict[str, str]:
+    modes: tuple[Mapping[str, Any], ...] = ({}, {"coverage": os.devnull})
+    turns = [[processor_seconds(workload, mode) for mode in modes] for _ in range(2 * TURNS)]
+    without, counted = map(min, zip(*turns, strict=True))
+    return {
+        "Workload": f"`{workload}`",
+        "Plain": show_seconds(without),
+        "`--coverage`": show_seconds(counted),
+        "Ratio": f"{counted / without:.2f}",
+    }
+
+
 def memory_row(scale: float) -> dict[str, str]:
     with pallas_sim.simulate():
         handover = importlib.import_module("workloads.handover")
@@ -65,12 +78,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="*", help=f"default: {', '.join(DEVICES)}")
     parser.add_argument("--memory", action="store_true", help="measure memory instead of time")
+    parser.add_argument("--coverage", action="store_true", help="measure what --coverage costs")
     flags = parser.parse_args()
     if flags.memory:
         with ProcessPoolExecutor(1, max_tasks_per_child=1) as fresh:
             print_table(fresh.map(memory_row, HANDOVER_SCALES))
     else:
-        print_table(map(time_row, flags.workloads or DEVICES))
+        print_table(map(coverage_row if flags.coverage else time_row, flags.workloads or DEVICES))
 
 
 if __name__ == "__main__":

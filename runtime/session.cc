@@ -5,6 +5,7 @@
 #include <cstdio>
 #include <deque>
 #include <mutex>
+#include <numeric>
 #include <optional>
 #include <set>
 
@@ -353,6 +354,14 @@ Coverage Session::TakeCoverage() { return state_->coverage.TakeNew(); }
 int64_t Session::SkipProducts(bool skips) {
   state_->product_switch.skips = skips;
   return state_->product_switch.skipped.exchange(0);
+}
+
+void Session::StartAfresh() {
+  const std::lock_guard lock(state_->machine_mutex);
+  state_->machine.AbandonSemaphores();
+  std::vector<int> devices(state_->topology.device_count());
+  std::iota(devices.begin(), devices.end(), 0);
+  state_->machine.Reset(devices);
 }
 
 absl::Status Session::Finish() {

@@ -153,6 +153,8 @@ class Session {
   // Says whether launches from now on skip the matrix products that decide no address or branch,
   // and so give wrong results. Returns how many were skipped since the last call.
   int64_t SkipProducts(bool skips);
+  // Between programs: reports what is left on semaphores, as Finish does, and then starts clean.
+  void StartAfresh();
 
   // Ends the run: the last checks, then the trace, the page and the capture. Later launches fail.
   absl::Status Finish();

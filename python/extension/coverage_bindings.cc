@@ -50,6 +50,8 @@ void BindCoverage(nb::module_& module) {
     const std::string text = Lcov(report.coverage);
     return nb::bytes(text.data(), text.size());
   });
+  module.def(
+      "start_afresh", [](Bridge& bridge) { bridge.session().StartAfresh(); }, WithoutGil());
   module.def("skip_products",
              [](Bridge& bridge, bool skips) { return bridge.session().SkipProducts(skips); });
 }

@@ -167,6 +167,16 @@ class Simulation:
                 report.merge(self._children.collect())
             return report
 
+    def take_nested(self) -> _engine.Report:
+        """What the runs inside this one have reported since the last call."""
+        with self._lock:
+            report, self._nested = self._nested, _engine.Report()
+            return report
+
+    def keep_nested(self, report: _engine.Report) -> None:
+        with self._lock:
+            self._nested.merge(report)
+
     def keep(self, report: _engine.Report) -> None:
         with self._lock:
             self._own.merge(report)

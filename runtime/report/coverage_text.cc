@@ -32,11 +32,13 @@ bool CanBeInLcov(const std::string& file) {
 }
 
 // It comes from the source alone, so that `lcov --add-tracefile` can match the arms of two runs.
-int BlockOf(const CoveragePoint& arm) { return 10 * arm.column + static_cast<int>(arm.kind); }
+int64_t BlockOf(const CoveragePoint& arm) {
+  return int64_t{10} * arm.column + static_cast<int>(arm.kind);
+}
 
 // The points of one file and one kind of core.
 std::string Record(std::span<const Entry* const> entries) {
-  std::map<std::pair<int, int>, int64_t> evaluated;
+  std::map<std::pair<int, int64_t>, int64_t> evaluated;
   for (const Entry* entry : entries) {
     const auto& [point, count] = *entry;
     if (point.is_arm()) evaluated[{point.line, BlockOf(point)}] += count;

@@ -36,6 +36,29 @@ def start_run():
         yield lambda *args, **options: runs.enter_context(pallas_sim.simulate(*args, **options))
 
 
+@pytest.fixture
+def dask_client(tmp_path):
+    """Of a cluster with one worker process, on the loopback address."""
+    distributed = pytest.importorskip("distributed")
+    import dask
+
+    # The scheduler serves HTTP even without a dashboard, so that too is given a loopback address.
+    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with (
+        dask.config.set({"distributed.scheduler.allowed-failures": 0}),
+        distributed.LocalCluster(
+            n_workers=1,
+            threads_per_worker=1,
+            scheduler_kwargs={"dashboard": False},
+            worker_dashboard_address=None,
+            local_directory=tmp_path,
+            **loopback,
+        ) as cluster,
+        distributed.Client(cluster) as client,
+    ):
+        yield client
+
+
 @dataclasses.dataclass
 class Finished:
     status: int

@@ -5,6 +5,7 @@ import re
 import shutil
 import sys
 
+import covered_kernels
 import jax
 import pytest
 import sample_kernels
@@ -111,6 +112,14 @@ def test_the_summary_and_the_source_say_where_the_cycles_go(open_page, stepped):
     expect(marked_line(page)).to_contain_text("copy.wait()")
     stalled = marked_line(page).locator("td").nth(1).inner_text()
     assert int(stalled.replace(",", "")) > 1000
+
+
+def test_the_source_marks_the_lines_and_arms_that_never_ran(page_of):
+    page = page_of(covered_kernels.untaken_branch)
+    expect(page.locator("#source .never-ran")).to_contain_text(["zeros_like", "flags[1]", "+= 2"])
+    gaps = ["never true", "never ran", "never ran", "never ran"]
+    expect(page.locator("#source .gap")).to_have_text(gaps)
+    expect(page.locator("#source tr", has_text="never true")).to_contain_text("flags[0] > 0")
 
 
 def test_a_click_on_a_wait_shows_what_ended_it(open_page, stepped):

@@ -61,30 +61,13 @@ def test_an_interrupt_keeps_what_has_finished_and_leaves_no_worker():
     assert multiprocessing.active_children() == []
 
 
-def test_a_dask_cluster_runs_the_trials_and_outlives_a_worker(tmp_path):
-    distributed = pytest.importorskip("distributed")
-    import dask
-
+def test_a_dask_cluster_runs_the_trials_and_outlives_a_worker(tmp_path, dask_client):
     chip = tmp_path / "slow.toml"
     chip.write_text('version = 1\nbase = "v6e"\nhbm_bytes_per_second = 1e11\n')
     candidates = [{"rows": 128}, {"rows": 128, "trouble": "dies"}, {"rows": 2048}]
-    # The scheduler serves HTTP even without a dashboard, so that too is given a loopback address.
-    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
-    with (
-        dask.config.set({"distributed.scheduler.allowed-failures": 0}),
-        distributed.LocalCluster(
-            n_workers=1,
-            threads_per_worker=1,
-            scheduler_kwargs={"dashboard": False},
-            worker_dashboard_address=None,
-            local_directory=tmp_path,
-            **loopback,
-        ) as cluster,
-        distributed.Client(cluster) as client,
-    ):
-        tuning = pallas_sim.tune(tunable, candidates, X, chip=chip, executor=client.get_executor())
-        with pytest.raises(pallas_sim.UsageError, match="get_executor"):
-            pallas_sim.tune(tunable, candidates[:1], X, executor=client)
+    tuning = pallas_sim.tune(tunable, candidates, X, chip=chip, executor=dask_client.get_executor())
+    with pytest.raises(pallas_sim.UsageError, match="get_executor"):
+        pallas_sim.tune(tunable, candidates[:1], X, executor=dask_client)
     assert [trial.config["rows"] for trial in tuning.ranked] == [2048, 128]
     assert tuning.ranked[0].seconds > 2 * X.size * X.dtype.itemsize / 1e11
     assert [trial.config for trial in tuning.rejected] == [candidates[1]]

@@ -146,8 +146,7 @@ def _show_in_outer_run(hunt: "Hunt", outer: _run.Simulation) -> None:
     if not outer.options._counts_coverage:
         _engine.drop_coverage(report)
     report.set_origin("a search, of whose launches only the first is listed", True)
-    with outer._lock:
-        outer._nested.merge(report)
+    outer.keep_nested(report)
 
 
 def _splitter(fn: Callable[..., Any]) -> Callable[[Any], Args]:

@@ -62,23 +62,23 @@ class Bench:
     def _attempt(self, args: Args, *, skips: bool) -> tuple[Outcome, _engine.Report]:
         self._launches_before, self._compiled = self._session.progress()[0], False
         _engine.skip_products(self._session, skips)
-        raised = None
-        try:
-            self._fn(*args)
-        except UsageError:
-            raise
-        except Exception as error:
-            raised = error
+        raised = self._call(args)
+        _engine.start_afresh(self._session)
         report = self._simulation.take_findings()
+        # The function may have started runs of its own.
+        report.merge(self._simulation.take_nested())
         if any(finding.kind == "interrupted" for finding in report.findings):
             raise KeyboardInterrupt
         report.merge(_engine.take_coverage(self._session))
         report.drop_rules()
-        if not self._has_launched:
+        launched = self._launches() + report.launch_count > 0
+        if self._has_launched:
+            report.drop_launches()
+        else:
             report.merge(self._session.launches(0))
         outcome = Outcome(
             report.serialize(),
-            launched=self._launches() > 0,
+            launched=launched,
             compiled=self._compiled,
             skipped_values=_engine.skip_products(self._session, False) > 0,
         )
@@ -89,6 +89,18 @@ class Bench:
         if not outcome.skipped_values:
             self._warnings_seen_with_values |= _places(report)
         return outcome, report
+
+    def _call(self, args: Args) -> BaseException | None:
+        try:
+            self._fn(*args)
+        except UsageError:
+            raise
+        except BaseException as error:
+            # What `pytest.fail` raises is no Exception.
+            if isinstance(error, Exception) or type(error).__name__ == "Failed":
+                return error
+            raise
+        return None
 
     def _launches(self) -> int:
         return self._session.progress()[0] - self._launches_before
@@ -109,7 +121,7 @@ def _places(report: _engine.Report) -> set[str]:
     return set(map(place_of, _report.records(report.findings)))
 
 
-def _judge(outcome: Outcome, report: _engine.Report, raised: Exception | None) -> None:
+def _judge(outcome: Outcome, report: _engine.Report, raised: BaseException | None) -> None:
     errors = [finding for finding in report.findings if finding.is_error and not finding.allowed]
     if errors:
         outcome.failure = errors[0].kind

@@ -34,7 +34,7 @@ class _FailedError(Exception):
 
 
 class _Over(BaseException):
-    """Hypothesis lets it pass."""
+    """Hypothesis lets it pass, where it would take an error of ours for one of the input's."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -92,15 +92,24 @@ class Hunt:
         )
         @hypothesis.given(strategy)
         def passes(value: Any) -> None:
-            use(value)
+            try:
+                use(value)
+            except _FailedError:
+                raise
+            except (Exception, SystemExit) as error:
+                raise _Over(error) from None
 
         try:
             with self._steering.in_charge():
                 passes()
         except hypothesis.errors.Unsatisfiable:
             raise UsageError("the strategy gives no value: its filters reject them all") from None
-        except (_FailedError, _Over, hypothesis.errors.Flaky):
-            pass
+        except _Over as over:
+            if over.args:
+                raise over.args[0] from None
+        except (_FailedError, hypothesis.errors.Flaky):
+            if self.failing is None:
+                raise
 
     def _explore(self, args: Args, start: Start, width: int) -> None:
         digest = _digest(args)
@@ -124,14 +133,11 @@ class Hunt:
         self._under_way.append(_Input(kept, digest, self._steering.drawn, start(args)))
 
     def _await(self, left_under_way: int) -> None:
-        while len(self._under_way) > left_under_way and self.failing is None:
+        while len(self._under_way) > (0 if self.failing else left_under_way):
             tried = self._under_way.popleft()
             outcome, report = self._take(tried)
-            if outcome.failure:
+            if outcome.failure and self.failing is None:
                 self.failing, self._steering.repeat = (tried.args, outcome), tried.choices
-                for abandoned in self._under_way:
-                    self._known.pop(abandoned.digest, None)
-                self._under_way.clear()
             elif not outcome.is_rejected:
                 self._steering.learn(tried.choices, _engine.coverage_counts(report))
 

@@ -7,6 +7,7 @@ import os
 import pickle
 import threading
 import uuid
+import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -37,7 +38,9 @@ def on_workers(
     from pallas_sim._workers import LocalWorkers
 
     problem = _jobs.pack((fn, _jobs.PortableOptions(options)))
-    with LocalWorkers(workers) as local:
+    with LocalWorkers(workers) as local, warnings.catch_warnings():
+        # Dask's threads use that module at any time, and Hypothesis blames the strategy.
+        warnings.filterwarnings("ignore", "Do not use the `random` module inside strategies")
         pool = _Pool(problem, executor or local, local)
         try:
             yield pool.start

@@ -468,7 +468,7 @@ TextKernel::Outcome TextKernel::Run(SessionOptions options) const {
   // A launch on one device has ended when Launch returns.
   session->Launch(call, 0, HostArraysOf(inputs), HostArraysOf(outputs), [](const absl::Status&) {});
   session->Finish().IgnoreError();
-  Outcome outcome;
+  Outcome outcome = {.coverage = session->TakeCoverage()};
   for (const Array& output : outputs) outcome.results.push_back(output.bytes);
   session->Inspect([&](FindingLog& log, const Recorder& recorder) {
     outcome.findings_json = log.ToJson();

@@ -21,6 +21,7 @@ struct TextKernel {
     std::vector<std::string> results;
     std::string findings_json;
     std::string kernels_json;
+    Coverage coverage;
   };
 
   Outcome Run(SessionOptions options) const;
