@@ -155,6 +155,20 @@ def steered_by_a_result(n):
     return kernels.reads_row(kernels.multiplies(n)[0, 0].astype(np.int32) + 32_769 - 50 * 128)
 
 
+@jax.jit
+def launched_by_a_result(n):
+    is_large = kernels.multiplies(n)[0, 0] >= 50 * 128
+    return jax.lax.cond(is_large, lambda: kernels.reads_row(40_000), lambda: kernels.TILES[0])
+
+
+@jax.jit
+def read_in_a_callback(n):
+    def check(product):
+        assert not product[0, 0].item() >= 50 * 128
+
+    jax.debug.callback(check, kernels.multiplies(n))
+
+
 def read_in_python(n):
     assert not kernels.multiplies(n).max() >= 50 * 128
 
@@ -171,6 +185,8 @@ def read_only_for_some(n):
         functools.partial(kernels.multiplies, use="check"),
         steered_by_a_result,
         jax.jit(steered_by_a_result),
+        launched_by_a_result,
+        read_in_a_callback,
         read_in_python,
         read_only_for_some,
     ],

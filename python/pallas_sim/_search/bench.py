@@ -33,13 +33,13 @@ class Outcome:
 
 
 class Bench:
-    def __init__(self, fn: Callable[..., Any], simulation: _run.Simulation) -> None:
+    def __init__(self, fn: Callable[..., Any], simulation: _run.Simulation, may_skip: bool) -> None:
         self._fn = fn
         self._simulation = simulation
         self._session = simulation.session
         # The first input that launches a kernel has values, and shows what becomes of them.
         self._has_launched = False
-        self._values_matter = not simulation.options._can_skip_products
+        self._values_matter = not may_skip
         self._warnings_seen_with_values: set[str] = set()
         self._launches_before = 0
         self._compiled = False
@@ -84,8 +84,7 @@ class Bench:
         )
         _judge(outcome, report, raised)
         self._has_launched |= outcome.launched
-        # One kernel's results can steer the next.
-        self._values_matter |= self._launches() > len(self._session.places())
+        self._values_matter = self._values_matter or self._can_steer_another_kernel()
         if not outcome.skipped_values:
             self._warnings_seen_with_values |= _places(report)
         return outcome, report
@@ -101,6 +100,12 @@ class Bench:
                 return error
             raise
         return None
+
+    def _can_steer_another_kernel(self) -> bool:
+        """Whether one kernel's results may feed another, or decide that it is launched."""
+        programs = self._simulation._target.programs.values()
+        most_devices = max((len(program.devices) for program in programs), default=1)
+        return self._launches() > most_devices or any(len(each.calls) > 1 for each in programs)
 
     def _launches(self) -> int:
         return self._session.progress()[0] - self._launches_before
@@ -144,8 +149,10 @@ def open_bench(fn: Callable[..., Any], options: dict[str, Any]) -> Iterator[Benc
 
         from pallas_sim._jax import host_reads
 
-        bench = Bench(fn, simulation)
-        cleanup.enter_context(host_reads.watched(bench.note_read))
+        may_skip = simulation.options._can_skip_products and host_reads.can_watch()
+        bench = Bench(fn, simulation, may_skip)
+        if may_skip:
+            cleanup.enter_context(host_reads.watched(bench.note_read))
         jax.monitoring.register_event_duration_secs_listener(bench.note_event)
         cleanup.callback(jax.monitoring.unregister_event_duration_listener, bench.note_event)
         yield bench

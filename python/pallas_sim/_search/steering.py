@@ -48,8 +48,8 @@ class Steering:
             _current.reset(token)
 
     def learn(self, choices: Choices, counts: Iterable[tuple[int, int]]) -> None:
-        """A line or an arm is new if it has not yet run about as often: 1, 2, 3-4, 5-8... times."""
-        features = {(point, (count - 1).bit_length()) for point, count in counts}
+        """A line or an arm is new if it has not yet run about as often: see `_rounded`."""
+        features = {(point, _rounded(count)) for point, count in counts}
         if choices and not features <= self._seen:
             self._seen |= features
             self._corpus.append(choices)
@@ -94,6 +94,11 @@ class Steering:
         bounds = [bound for bound in choice.limits if bound is not None]
         near = [value + step, value * 2, value // 2, self._random.choice(others)]
         return int(self._random.choice([*near, power + self._random.randint(-1, 1), *bounds]))
+
+
+def _rounded(count: int) -> int:
+    """A small count stays as it is, and a larger one goes up to a power of two."""
+    return count if count <= 8 else 1 << (count - 1).bit_length()
 
 
 _current = contextvars.ContextVar[Steering]("steering")
