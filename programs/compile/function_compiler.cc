@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "programs/compile/block_pieces.h"
+#include "programs/compile/coverage/plan.h"
 #include "programs/compile/op_hook.h"
 #include "programs/compile/product_skipping.h"
 #include "programs/launch/core_execution.h"
@@ -125,25 +126,21 @@ void FunctionCompiler::CompileRegion(const ir::Block& region, Values targets, Co
     pieces.push_back({ops.subspan(piece_begin, at + 1 - piece_begin), work});
     piece_begin = at + 1;
     if (ends_block) ChargeBlock(std::exchange(pieces, {}), context_.chip, plan_.kind);
-    Code paid;
-    if (effect == Effect::kStep || !ends_block || work->cycles > 0) {
+    Code paid =
+        context_.coverage != nullptr ? context_.coverage->Counting(op, *work, *this) : Code();
+    if (paid.empty() && (effect == Effect::kStep || !ends_block || work->cycles > 0)) {
       paid.Append([work](Frame& frame) { frame.execution().Spend(*work); });
     }
     paid.Extend(own.code);
     own.code = std::move(paid);
   }
-  Code assembled;
-  AssembleBlock(*this, region, compiled, assembled);
-  if (context_.coverage != nullptr) {
-    assembled = context_.coverage->Counted(region, std::exchange(stretches_, {}));
-  }
-  code.Extend(assembled);
+  AssembleBlock(*this, region, compiled, code);
   targets_ = outer_targets;
 }
 
-void FunctionCompiler::NoteAssembled(const ir::Op& op, Code& code) {
-  if (context_.coverage == nullptr || op.effect() == Effect::kPure || code.empty()) return;
-  stretches_.push_back({&op, std::exchange(code, {})});
+Code FunctionCompiler::NotingHalts(const ir::Op& op, Code code) const {
+  if (context_.coverage == nullptr) return code;
+  return context_.coverage->NotingHalts(op, std::move(code));
 }
 
 CompiledOp FunctionCompiler::CompileOp(const ir::Op& op) {
@@ -161,9 +158,6 @@ CompiledOp FunctionCompiler::CompileOp(const ir::Op& op) {
   CompiledOp compiled{&op};
   CompiledOp* const outer = std::exchange(current_, &compiled);
   op.row->compile(op, *this);
-  if (context_.coverage != nullptr && op.Has(Trait::kFor)) {
-    compiled.code = context_.coverage->CountingSkips(op, std::move(compiled.code));
-  }
   if (context_.product_switch != nullptr && op.Has(Trait::kMatrixProduct) &&
       context_.skippable_products[op.Result().id]) {
     MakeSkippable(op, *context_.product_switch, *this);

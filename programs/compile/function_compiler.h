@@ -3,7 +3,6 @@
 #include <cstdint>
 
 #include "absl/container/flat_hash_map.h"
-#include "programs/compile/coverage/plan.h"
 #include "programs/compile/fusion.h"
 #include "programs/compile/kernel_context.h"
 #include "programs/ops/op_builder.h"
@@ -41,8 +40,8 @@ class FunctionCompiler final : public OpBuilder {
   Values targets() const override { return targets_; }
   void EmitMoves(Values sources, Values targets, Code& code) override;
 
-  // AssembleBlock has appended to `code` all up to this op, and this may take those instructions.
-  void NoteAssembled(const ir::Op& op, Code& code);
+  // Returns the op's final code, with what coverage needs around it, if the run counts that.
+  Code NotingHalts(const ir::Op& op, Code code) const;
 
  private:
   FunctionCompiler(KernelContext& context, const CoreProgram& plan)
@@ -59,8 +58,6 @@ class FunctionCompiler final : public OpBuilder {
   CompiledOp* current_ = nullptr;
   const ir::Op* previous_op_ = nullptr;
   Values targets_;
-  // Of the block that is being assembled, if it is counted.
-  std::vector<CoveragePlan::Stretch> stretches_;
   // Maps a value's id to its slot, or to its view's slot.
   absl::flat_hash_map<int, uint32_t> places_;
 };

@@ -137,14 +137,15 @@ void AssembleBlock(FunctionCompiler& compiler, const ir::Block& block,
   const auto deaths = lifetimes.Deaths(ops.size());
   for (size_t at = 0; at < ops.size(); ++at) {
     Code separately = Separately(compiler, groups[at]);
+    Code own;
     if (IsWorthFusing(groups[at])) {
       const auto dies = [&](const ir::Value& v) { return std::ranges::count(deaths[at], &v) > 0; };
-      EmitFusedLoop(compiler, groups[at], dies, std::move(separately), code);
+      EmitFusedLoop(compiler, groups[at], dies, std::move(separately), own);
     } else {
-      code.Extend(separately);
+      own = std::move(separately);
     }
+    code.Extend(compiler.NotingHalts(*ops[at].op, std::move(own)));
     EmitReleases(compiler, deaths[at], code);
-    compiler.NoteAssembled(*ops[at].op, code);
   }
 }
 

@@ -37,7 +37,7 @@ struct KernelContext {
   // See Program::Probed.
   bool is_probed = false;
   // These two are null unless the kernel's Instruments ask for them.
-  const CoveragePlan* coverage = nullptr;
+  CoveragePlan* coverage = nullptr;
   ProductSwitch* product_switch = nullptr;
   // By value id, if there is such a switch.
   std::vector<bool> skippable_products;

@@ -60,6 +60,7 @@ std::unique_ptr<Program> Compile(const KernelSpec& spec, const Site* site, const
                         .product_switch = instruments.product_switch};
   const std::vector<CoreSource> sources = PlanKernel(context);
   if (options.timing_only) FindNeededValues(context, sources);
+  if (coverage.has_value()) FindCoveragePoints(context, sources);
   if (context.product_switch != nullptr) {
     context.skippable_products = FindSkippableProducts(context, sources);
   }
@@ -74,10 +75,7 @@ std::unique_ptr<Program> Compile(const KernelSpec& spec, const Site* site, const
   program->launch_overhead = Overhead(
       on_tensor_core ? chip.overheads.tensor_core_launch : chip.overheads.sparse_core_launch, site);
   program->grid_step_overhead = Overhead(chip.overheads.grid_step, site);
-  if (coverage.has_value()) {
-    FindCoveragePoints(context, sources);
-    instruments.coverage->Add(coverage->counters());
-  }
+  if (coverage.has_value()) instruments.coverage->Add(coverage->counters());
   return program;
 }
 

@@ -24,7 +24,7 @@ Coverage KernelCounters::TakeNew() {
   bool has_run = !halts.empty();
   for (int counter = 0; counter < std::ssize(taken_); ++counter) {
     int64_t total = 0;
-    for (int device = 0; device < devices_; ++device) total += Read(device, counter);
+    for (int device = 0; device < devices_; ++device) total += counts_[device * stride_ + counter];
     entries[counter] = total - std::exchange(taken_[counter], total);
     has_run = has_run || entries[counter] > 0;
   }
@@ -35,9 +35,9 @@ Coverage KernelCounters::TakeNew() {
     int64_t count = 0;
     for (const auto& [counter, position, sign] : terms) {
       count += sign * entries[counter];
-      const auto end = halts.lower_bound({counter, position});
-      for (auto halt = halts.lower_bound({counter, 0}); halt != end; ++halt) {
-        count -= sign * halt->second;
+      const auto end = halts.lower_bound({counter + 1, 0});
+      for (auto halt = halts.lower_bound({counter, position}); halt != end; ++halt) {
+        count += sign * halt->second;
       }
     }
     if (count != 0 || is_first) coverage.emplace_hint(coverage.end(), point, count);

@@ -12,27 +12,32 @@
 
 namespace pallas_sim {
 
-// The counts of one compiled kernel. A counter says how often a region was entered. Each op of the
-// region ran as often, less the times that a core was halted before it.
+// The counts of one compiled kernel. A counter says how often a core got to the last op of a
+// straight run. Each op of the run ran as often, and once more for each halt at it or after it.
 class KernelCounters {
  public:
-  // How often the op at `position` in the region of `counter` was reached, times `sign`.
+  // How often the op at `position` in the run of `counter` was reached, times `sign`.
   struct Term {
     int counter = 0;
     int position = 0;
     int sign = 1;
   };
 
+  // It is valid for as long as these counters are.
+  struct Counter {
+    // One thread at a time runs a device, so this needs no locked instruction.
+    void Count(int device) const {
+      std::atomic<int64_t>& count = first[device * stride];
+      count.store(count.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
+    }
+
+    std::atomic<int64_t>* first = nullptr;
+    size_t stride = 0;
+  };
+
   KernelCounters(int counters, int devices);
 
-  // One thread at a time runs a device, so this needs no locked instruction.
-  void Count(int device, int counter) {
-    std::atomic<int64_t>& count = counts_[IndexOf(device, counter)];
-    count.store(count.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
-  }
-  int64_t Read(int device, int counter) const {
-    return counts_[IndexOf(device, counter)].load(std::memory_order_relaxed);
-  }
+  Counter At(int counter) { return {&counts_[counter], stride_}; }
   // A core got no further than this op.
   void NoteHalt(int counter, int position);
 
@@ -43,8 +48,6 @@ class KernelCounters {
   std::map<CoveragePoint, std::vector<Term>> points;
 
  private:
-  size_t IndexOf(int device, int counter) const { return device * stride_ + counter; }
-
   int devices_;
   size_t stride_;
   std::vector<std::atomic<int64_t>> counts_;

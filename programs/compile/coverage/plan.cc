@@ -3,8 +3,16 @@
 #include <utility>
 
 #include "programs/launch/core_execution.h"
+#include "programs/ops/typed_ops.h"
 
 namespace pallas_sim {
+namespace {
+
+bool EndsRun(const ir::Op& op) {
+  return op.effect() == Effect::kStep || op.effect() == Effect::kControl;
+}
+
+}  // namespace
 
 CoveragePlan::CoveragePlan(const ir::Module& module, int devices) {
   int counters = 0;
@@ -15,53 +23,55 @@ CoveragePlan::CoveragePlan(const ir::Module& module, int devices) {
 }
 
 void CoveragePlan::Number(const ir::Block& region, int& counters) {
-  const int counter = counters++;
-  regions_[&region] = {counter, {region.ops.begin(), region.ops.end()}};
-  int position = 0;
+  written_ops_[&region] = {region.ops.begin(), region.ops.end()};
+  Term next;
   for (const ir::Op* op : region.ops) {
-    ops_[op] = {counter, position++};
+    if (next.position == 0) next.counter = counters++;
+    ops_[op] = next;
+    next.position = EndsRun(*op) ? 0 : next.position + 1;
     if (op->Has(Trait::kFor)) skips_[op] = counters++;
     for (const ir::Block& inner : op->regions) Number(inner, counters);
   }
 }
 
-Code CoveragePlan::Counted(const ir::Block& region, std::vector<Stretch> stretches) const {
-  struct Part {
-    Code code;
-    int position = 0;
-  };
-  std::vector<Part> parts;
-  parts.reserve(stretches.size());
-  for (Stretch& stretch : stretches) {
-    parts.push_back({std::move(stretch.code), Reached(*stretch.last).position});
+void CoveragePlan::AddPoint(const CoveragePoint& point, const std::vector<Term>& terms) {
+  for (const Term& term : terms) {
+    used_counters_.insert(term.counter);
+    counters_->points[point].push_back(term);
   }
+}
+
+Code CoveragePlan::Counting(const ir::Op& last, const Work& work, OpBuilder& builder) const {
   Code code;
-  code.Append([counters = counters_, counter = Entries(region).counter,
-               parts = std::move(parts)](Frame& frame) {
-    counters->Count(frame.execution().core().id.device, counter);
-    for (const Part& part : parts) {
-      try {
-        part.code.Run(frame);
-      } catch (...) {
-        counters->NoteHalt(counter, part.position);
-        throw;
-      }
-    }
+  const int counter = Reached(last).counter;
+  if (!EndsRun(last) || !used_counters_.contains(counter)) return code;
+  code.Append([runs = counters_->At(counter), &work, alive = counters_](Frame& frame) {
+    runs.Count(frame.execution().core().id.device);
+    frame.execution().Spend(work);
   });
+  if (last.Has(Trait::kFor) && used_counters_.contains(Skips(last).counter)) {
+    const ForOp loop(last);
+    code.Append([skips = counters_->At(Skips(last).counter), lower = builder.SlotOf(loop.lower),
+                 upper = builder.SlotOf(loop.upper)](Frame& frame) {
+      if (frame.Integer(lower) < frame.Integer(upper)) return;
+      skips.Count(frame.execution().core().id.device);
+    });
+  }
   return code;
 }
 
-Code CoveragePlan::CountingSkips(const ir::Op& loop, Code code) const {
-  Code counting;
-  counting.Append([counters = counters_, body = Entries(loop.Region(0)).counter,
-                   skips = Skips(loop).counter, code = std::move(code)](Frame& frame) {
-    const int device = frame.execution().core().id.device;
-    const int64_t before = counters->Read(device, body);
-    code.Run(frame);
-    // A loop without iterations lets no other core run, so none of them has moved the count.
-    if (counters->Read(device, body) == before) counters->Count(device, skips);
+Code CoveragePlan::NotingHalts(const ir::Op& op, Code code) const {
+  if (code.empty() || op.effect() == Effect::kPure || EndsRun(op)) return code;
+  Code noting;
+  noting.Append([counters = counters_, place = Reached(op), code = std::move(code)](Frame& frame) {
+    try {
+      code.Run(frame);
+    } catch (...) {
+      counters->NoteHalt(place.counter, place.position);
+      throw;
+    }
   });
-  return counting;
+  return noting;
 }
 
 }  // namespace pallas_sim

@@ -4,52 +4,48 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "programs/code.h"
 #include "programs/compile/coverage/meter.h"
 #include "programs/ir/ir.h"
+#include "programs/ops/op_builder.h"
+#include "sim/work.h"
 
 namespace pallas_sim {
 
-// Gives each region of a kernel a counter, and emits the code that counts. It knows the ops as the
+// Gives each straight run of ops a counter, and emits the code that counts. It knows the ops as the
 // author wrote them, so one that is later dropped, merged or fused counts like its neighbours.
 class CoveragePlan {
  public:
-  // Some instructions of a region. Only the last of their ops can halt the core.
-  struct Stretch {
-    const ir::Op* last = nullptr;
-    Code code;
-  };
+  using Term = KernelCounters::Term;
 
   // The module must not have been simplified yet.
   CoveragePlan(const ir::Module& module, int devices);
 
   const std::shared_ptr<KernelCounters>& counters() const { return counters_; }
   const std::vector<const ir::Op*>& WrittenOps(const ir::Block& region) const {
-    return regions_.at(&region).ops;
+    return written_ops_.at(&region);
   }
-  KernelCounters::Term Entries(const ir::Block& region) const {
-    return {regions_.at(&region).counter};
-  }
-  KernelCounters::Term Reached(const ir::Op& op) const { return ops_.at(&op); }
+  Term Reached(const ir::Op& op) const { return ops_.at(&op); }
   // How often a `for` loop had no iteration.
-  KernelCounters::Term Skips(const ir::Op& loop) const { return {skips_.at(&loop)}; }
+  Term Skips(const ir::Op& loop) const { return {skips_.at(&loop)}; }
 
-  // Returns the code of a region, which also counts it.
-  Code Counted(const ir::Block& region, std::vector<Stretch> stretches) const;
-  // Returns the code of a `for` loop, which also counts its skips.
-  Code CountingSkips(const ir::Op& loop, Code code) const;
+  // Only the counters of these terms get code, so all points come before any of that.
+  void AddPoint(const CoveragePoint& point, const std::vector<Term>& terms);
+
+  // The code that comes before the op which ends a run. It is empty if no point needs it, and
+  // otherwise also spends the run's work: an instruction of its own would slow a tight loop.
+  Code Counting(const ir::Op& last, const Work& work, OpBuilder& builder) const;
+  // Returns the code of an op inside a run, which also notes when it halts the core.
+  Code NotingHalts(const ir::Op& op, Code code) const;
 
  private:
-  struct Region {
-    int counter = 0;
-    std::vector<const ir::Op*> ops;
-  };
-
   void Number(const ir::Block& region, int& counters);
 
-  absl::flat_hash_map<const ir::Block*, Region> regions_;
-  absl::flat_hash_map<const ir::Op*, KernelCounters::Term> ops_;
+  absl::flat_hash_map<const ir::Block*, std::vector<const ir::Op*>> written_ops_;
+  absl::flat_hash_map<const ir::Op*, Term> ops_;
   absl::flat_hash_map<const ir::Op*, int> skips_;
+  absl::flat_hash_set<int> used_counters_;
   std::shared_ptr<KernelCounters> counters_;
 };
 

@@ -72,12 +72,14 @@ class PointFinder {
   // The lines in `around` are counted by the ops that the region is in.
   void Visit(const ir::Block& region, const std::set<Line>& around) {
     AddLines(region, around);
-    for (const ir::Op* op : plan_.WrittenOps(region)) {
+    const Ops& ops = plan_.WrittenOps(region);
+    for (size_t at = 0; at + 1 < ops.size(); ++at) {
+      const ir::Op* op = ops[at];
       const std::optional<Kind> step = StepKindOf(*op);
       if (!step.has_value() && op->regions.empty()) continue;
       const std::vector<const Site*> frames = FramesOf(*op);
       if (!frames.empty() && step.has_value()) AddStep(*op, *step, frames);
-      if (!frames.empty() && !op->regions.empty()) AddArms(*op);
+      if (!frames.empty() && !op->regions.empty()) AddArms(*op, *ops[at + 1]);
       std::set<Line> inner_around = around;
       for (const Site* frame : frames) inner_around.insert(LineOf(*frame));
       for (const ir::Block& inner : op->regions) Visit(inner, inner_around);
@@ -107,8 +109,7 @@ class PointFinder {
     point.file = site.file;
     point.line = site.line;
     point.core = core_;
-    std::vector<Term>& sum = plan_.counters()->points[point];
-    sum.insert(sum.end(), terms.begin(), terms.end());
+    plan_.AddPoint(point, terms);
   }
 
   // A line is in a region once for each time that Python went through it, as in an unrolled loop.
@@ -139,7 +140,13 @@ class PointFinder {
     Add(*op.site, std::move(point), {plan_.Reached(op)});
   }
 
-  void AddArms(const ir::Op& op) {
+  Term EntriesOf(const ir::Block& region, const ir::Op& owner) const {
+    const Ops& ops = plan_.WrittenOps(region);
+    owner.Require(!ops.empty(), "a terminator");
+    return plan_.Reached(*ops.front());
+  }
+
+  void AddArms(const ir::Op& op, const ir::Op& next) {
     const Term reached = plan_.Reached(op);
     std::vector<std::vector<Term>> arms;
     if (op.Has(Trait::kFor)) {
@@ -147,7 +154,7 @@ class PointFinder {
       if (IsFixed(loop.lower) && IsFixed(loop.upper)) return;
       arms = {{reached, Minus(plan_.Skips(op))}, {plan_.Skips(op)}};
     } else if (op.Has(Trait::kWhile)) {
-      arms = {{plan_.Entries(WhileOp(op).body)}, {{reached.counter, reached.position + 1}}};
+      arms = {{EntriesOf(WhileOp(op).body, op)}, {plan_.Reached(next)}};
     } else if (IsConditional(op) && !subtrees_.contains(&op)) {
       CollectCases(op, arms);
     }
@@ -161,7 +168,7 @@ class PointFinder {
   }
 
   void CollectCases(const ir::Op& conditional, std::vector<std::vector<Term>>& arms) {
-    const Term taken = plan_.Entries(conditional.Region(0));
+    const Term taken = EntriesOf(conditional.Region(0), conditional);
     const std::vector<Term> sides[] = {{taken}, {plan_.Reached(conditional), Minus(taken)}};
     // The last test of a switch asks whether the index differs from the lower of two cases.
     constexpr int64_t kNotEqual = 1;
@@ -177,7 +184,7 @@ class PointFinder {
     }
   }
 
-  const CoveragePlan& plan_;
+  CoveragePlan& plan_;
   const Site* launch_;
   CoreKind core_;
   // The calls that lead to the launch.

@@ -7,8 +7,7 @@
 
 namespace pallas_sim {
 
-// Tells the plan's counters which lines, arms and steps each of them stands for. The functions must
-// have been compiled, which verifies them.
+// Tells the context's plan of all lines, arms and steps, and how each is counted.
 void FindCoveragePoints(const KernelContext& context, std::span<const CoreSource> sources);
 
 }  // namespace pallas_sim
