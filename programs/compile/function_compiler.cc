@@ -5,7 +5,9 @@
 
 #include "absl/strings/str_cat.h"
 #include "programs/compile/block_pieces.h"
+#include "programs/compile/coverage/plan.h"
 #include "programs/compile/op_hook.h"
+#include "programs/compile/product_skipping.h"
 #include "programs/launch/core_execution.h"
 #include "programs/ops/numerics/probes.h"
 
@@ -127,8 +129,9 @@ void FunctionCompiler::CompileRegion(const ir::Block& region, Values targets, Co
       ChargeBlock(pieces, context_.chip, plan_.kind);
       TimeAccesses(std::exchange(pieces, {}), context_.program.access_times);
     }
-    Code paid;
-    if (effect == Effect::kStep || !ends_block || work->cycles > 0) {
+    Code paid =
+        context_.coverage != nullptr ? context_.coverage->Counting(op, *work, *this) : Code();
+    if (paid.empty() && (effect == Effect::kStep || !ends_block || work->cycles > 0)) {
       paid.Append([work](Frame& frame) { frame.execution().Spend(*work); });
     }
     paid.Extend(own.code);
@@ -136,6 +139,11 @@ void FunctionCompiler::CompileRegion(const ir::Block& region, Values targets, Co
   }
   AssembleBlock(*this, region, compiled, code);
   targets_ = outer_targets;
+}
+
+Code FunctionCompiler::NotingHalts(const ir::Op& op, Code code) const {
+  if (context_.coverage == nullptr) return code;
+  return context_.coverage->NotingHalts(op, std::move(code));
 }
 
 CompiledOp FunctionCompiler::CompileOp(const ir::Op& op) {
@@ -153,6 +161,10 @@ CompiledOp FunctionCompiler::CompileOp(const ir::Op& op) {
   CompiledOp compiled{&op};
   CompiledOp* const outer = std::exchange(current_, &compiled);
   op.row->compile(op, *this);
+  if (context_.product_switch != nullptr && op.Has(Trait::kMatrixProduct) &&
+      context_.skippable_products[op.Result().id]) {
+    MakeSkippable(op, *context_.product_switch, *this);
+  }
   context_.program.may_make_nan = context_.program.may_make_nan || numerics::MayMakeNaN(op);
   if (context_.is_probed) {
     numerics::EmitProbe(op, *this);

@@ -40,6 +40,9 @@ class FunctionCompiler final : public OpBuilder {
   Values targets() const override { return targets_; }
   void EmitMoves(Values sources, Values targets, Code& code) override;
 
+  // Returns the op's final code, with what coverage needs around it, if the run counts that.
+  Code NotingHalts(const ir::Op& op, Code code) const;
+
  private:
   FunctionCompiler(KernelContext& context, const CoreProgram& plan)
       : context_(context), plan_(plan) {}

@@ -135,6 +135,8 @@ class CoreExecution final : public DmaIssuer {
   std::optional<Stall> stall() const;
   // The line of its latest signal, transfer, wait or loop.
   const Site* position() const { return position_; }
+  // False where the launch is run again under another schedule.
+  bool is_first_run() const { return director_ == nullptr; }
   // Core::steps before it began.
   int64_t steps_before() const { return steps_before_; }
   // The bounds of its grid, dynamic ones included.

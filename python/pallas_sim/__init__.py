@@ -5,6 +5,7 @@ from pallas_sim._errors import UsageError
 from pallas_sim._estimate import Estimate, estimate
 from pallas_sim._explore import Exploration, explore
 from pallas_sim._run import Run
+from pallas_sim._search import SearchResult, search
 from pallas_sim._simulate import expect_finding, simulate
 from pallas_sim._tune import Trial, Tuning, tune
 
@@ -12,12 +13,14 @@ __all__ = [
     "Estimate",
     "Exploration",
     "Run",
+    "SearchResult",
     "Trial",
     "Tuning",
     "UsageError",
     "estimate",
     "expect_finding",
     "explore",
+    "search",
     "simulate",
     "tune",
 ]

@@ -2,6 +2,7 @@
 
 import atexit
 import contextlib
+import dataclasses
 import enum
 import html
 import os
@@ -38,6 +39,8 @@ class Simulation:
 
     def __init__(self, options: Options, project: Path | None, role: Role = Role.NESTED) -> None:
         """`project` is the folder from which to look for pyproject.toml."""
+        if role is Role.NESTED and _outer_run_counts_coverage():
+            options = dataclasses.replace(options, _counts_coverage=True)
         self.options = options
         self.role = role
         # What the owner does with the report once its files are written.
@@ -62,7 +65,7 @@ class Simulation:
         self._folder = Path.cwd()
         self._concluded = self._delivered = False
 
-        _report.check_writable([options.report, options.sarif])
+        _report.check_writable([options.report, options.sarif, options.coverage])
         session_options = options.for_session()
         session_options.policy = self.policy()
         if options._schedules > 1 and not options.capture:
@@ -137,6 +140,8 @@ class Simulation:
         self._launches_taken += launches.launch_count
         launches.interpreted, self._target.interpreted = self._target.interpreted, 0
         self._own.merge(launches)
+        if self.options._counts_coverage:
+            self._own.merge(_engine.take_coverage(self.session))
         if self._children is not None:
             self._own.merge(self._children.collect())
 
@@ -168,6 +173,16 @@ class Simulation:
             if self._children is not None and not self._concluded:
                 report.merge(self._children.collect())
             return report
+
+    def take_nested(self) -> _engine.Report:
+        """What the runs inside this one have reported since the last call."""
+        with self._lock:
+            report, self._nested = self._nested, _engine.Report()
+            return report
+
+    def keep_nested(self, report: _engine.Report) -> None:
+        with self._lock:
+            self._nested.merge(report)
 
     def keep(self, report: _engine.Report) -> None:
         with self._lock:
@@ -321,6 +336,12 @@ class Simulation:
             for problem in self.problems:
                 _terminal.say(f"pallas-sim: {problem}")
         return statuses[-1]
+
+
+def _outer_run_counts_coverage() -> bool:
+    if active:
+        return active[-1].options._counts_coverage
+    return bool((_children.Parent.options_of_run() or {}).get("_counts_coverage"))
 
 
 def _print_report(report: _engine.Report, status: int) -> int:

@@ -1,0 +1,82 @@
+#include "programs/compile/coverage/plan.h"
+
+#include <utility>
+
+#include "programs/launch/core_execution.h"
+#include "programs/ops/typed_ops.h"
+
+namespace pallas_sim {
+namespace {
+
+bool EndsRun(const ir::Op& op) {
+  return op.effect() == Effect::kStep || op.effect() == Effect::kControl;
+}
+
+// The counts are those of the run whose results the program gets.
+void Count(const KernelCounters::Counter& counter, const CoreExecution& execution) {
+  if (execution.is_first_run()) counter.Count(execution.core().id.device);
+}
+
+}  // namespace
+
+CoveragePlan::CoveragePlan(const ir::Module& module, int devices) {
+  int counters = 0;
+  for (const ir::Op* function : module.functions) {
+    for (const ir::Block& body : function->regions) Number(body, counters);
+  }
+  counters_ = std::make_shared<KernelCounters>(counters, devices);
+}
+
+void CoveragePlan::Number(const ir::Block& region, int& counters) {
+  written_ops_[&region] = {region.ops.begin(), region.ops.end()};
+  Term next;
+  for (const ir::Op* op : region.ops) {
+    if (next.position == 0) next.counter = counters++;
+    ops_[op] = next;
+    next.position = EndsRun(*op) ? 0 : next.position + 1;
+    if (op->Has(Trait::kFor)) skips_[op] = counters++;
+    for (const ir::Block& inner : op->regions) Number(inner, counters);
+  }
+}
+
+void CoveragePlan::AddPoint(const CoveragePoint& point, const std::vector<Term>& terms) {
+  for (const Term& term : terms) {
+    used_counters_.insert(term.counter);
+    counters_->points[point].push_back(term);
+  }
+}
+
+Code CoveragePlan::Counting(const ir::Op& last, const Work& work, OpBuilder& builder) const {
+  Code code;
+  const int counter = Reached(last).counter;
+  if (!EndsRun(last) || !used_counters_.contains(counter)) return code;
+  code.Append([runs = counters_->At(counter), &work, alive = counters_](Frame& frame) {
+    Count(runs, frame.execution());
+    frame.execution().Spend(work);
+  });
+  if (last.Has(Trait::kFor) && used_counters_.contains(Skips(last).counter)) {
+    const ForOp loop(last);
+    code.Append([skips = counters_->At(Skips(last).counter), lower = builder.SlotOf(loop.lower),
+                 upper = builder.SlotOf(loop.upper)](Frame& frame) {
+      if (frame.Integer(lower) < frame.Integer(upper)) return;
+      Count(skips, frame.execution());
+    });
+  }
+  return code;
+}
+
+Code CoveragePlan::NotingHalts(const ir::Op& op, Code code) const {
+  if (code.empty() || op.effect() == Effect::kPure || EndsRun(op)) return code;
+  Code noting;
+  noting.Append([counters = counters_, place = Reached(op), code = std::move(code)](Frame& frame) {
+    try {
+      code.Run(frame);
+    } catch (...) {
+      if (frame.execution().is_first_run()) counters->NoteHalt(place.counter, place.position);
+      throw;
+    }
+  });
+  return noting;
+}
+
+}  // namespace pallas_sim
