@@ -11,14 +11,13 @@ namespace pallas_sim {
 namespace {
 
 std::shared_ptr<Bridge> OpenReplay(const Capture& capture, uint64_t seed, int64_t orders, int share,
-                                   int shares) {
+                                   int shares, int threads) {
   SessionOptions options = capture.options;
   options.engine.seed = seed;
   options.engine.orders = orders;
   options.engine.share = share;
   options.engine.shares = shares;
-  // Replays run side by side.
-  options.engine.threads = 1;
+  options.engine.threads = threads;
   options.hash_results = true;
   options.print = [](std::string_view /*line*/) {};
   return std::make_shared<Bridge>(Unwrap(Session::Create(std::move(options))));

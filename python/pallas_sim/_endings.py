@@ -4,12 +4,13 @@ That is on SIGTERM, on `os._exit`, and on Ctrl-C while the main thread cannot ta
 ours waits for the signals, since Python's handlers run only when the main thread is in Python.
 """
 
+import contextlib
 import os
 import signal
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NoReturn, Protocol
 
 from pallas_sim import _engine
@@ -59,6 +60,16 @@ def release(ending: Ending) -> None:
         _engine.end_wait_for_signal()
         if thread is not None:
             thread.join()
+
+
+@contextlib.contextmanager
+def interrupting(session: _engine.Session) -> Iterator[None]:
+    """Has the signals also interrupt a session that has no report of its own."""
+    _engine.interrupt_on_signals([*(each.session for each in _watched), session])
+    try:
+        yield
+    finally:
+        _engine.interrupt_on_signals([each.session for each in _watched])
 
 
 def forget_all() -> None:

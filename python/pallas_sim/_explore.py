@@ -113,7 +113,7 @@ def _run_once(
 def _replay(data: bytes, schedule: _schedules.Schedule) -> _schedules.Outcome:
     """Runs in a worker."""
     capture = _engine.Capture.parse(data)
-    return _schedules.Outcome.of(capture, schedule.open(capture), schedule.seed)
+    return _schedules.Outcome.of(capture, schedule.open(capture, threads=1), schedule.seed)
 
 
 def _replay_all(

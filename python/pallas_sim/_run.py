@@ -271,7 +271,7 @@ class Simulation:
         try:
             if not (was_interrupted or self.problems):
                 threads = self.options.threads or fair_share_of_cores()
-                outcomes = _schedules.replay_on_threads(self._capture_path, others, threads)
+                outcomes = _schedules.replay_here(self._capture_path, others, threads)
         except ValueError as error:
             self.problems.append(str(error))
         finally:

@@ -3,14 +3,10 @@
 Each launch gets the inputs that it had in the first run, so no Python runs again.
 """
 
-import concurrent.futures
 import dataclasses
-import threading
 from collections.abc import Iterable, Sequence, Set
 
-from pallas_sim import _engine, _options
-
-_POLL_SECONDS = 0.05
+from pallas_sim import _endings, _engine, _options
 
 # Kernel, file, line, device, call, repeat, and the hash of the results.
 type ResultHash = tuple[str, str, int, int, int, int, int]
@@ -25,8 +21,8 @@ class Schedule:
     share: int = 0
     shares: int = 1
 
-    def open(self, capture: _engine.Capture) -> _engine.Session:
-        return capture.open(self.seed, self.orders, self.share, self.shares)
+    def open(self, capture: _engine.Capture, threads: int) -> _engine.Session:
+        return capture.open(self.seed, self.orders, self.share, self.shares, threads)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -76,34 +72,14 @@ class FirstRun:
             news.merge(_engine.schedule_dependent(self.policy, kernel, site, device, *seeds))
 
 
-def replay_on_threads(path: str, schedules: Sequence[Schedule], threads: int) -> list[Outcome]:
-    """Ctrl-C stops all of them. So does SIGTERM, and then there are no outcomes."""
+def replay_here(path: str, schedules: Iterable[Schedule], threads: int) -> list[Outcome]:
+    """There are no outcomes after SIGTERM."""
     capture = _engine.Capture.read(path)
-    lock = threading.Lock()
-    running: set[_engine.Session] = set()
-    stopped = False
-
-    def replay(schedule: Schedule) -> Outcome:
-        session = schedule.open(capture)
-        with lock:
-            running.add(session)
-            if stopped:
-                session.interrupt()
-        try:
-            return Outcome.of(capture, session, schedule.seed)
-        finally:
-            with lock:
-                running.remove(session)
-
-    with concurrent.futures.ThreadPoolExecutor(threads) as pool:
-        try:
-            futures = [pool.submit(replay, schedule) for schedule in schedules]
-            while concurrent.futures.wait(futures, _POLL_SECONDS).not_done:
-                if _engine.is_terminating():
-                    return []
-            return [future.result() for future in futures]
-        finally:
-            with lock:
-                stopped = True
-                for session in running:
-                    session.interrupt()
+    outcomes = []
+    for schedule in schedules:
+        session = schedule.open(capture, threads)
+        with _endings.interrupting(session):
+            outcomes.append(Outcome.of(capture, session, schedule.seed))
+        if _engine.is_terminating():
+            return []
+    return outcomes

@@ -10,9 +10,9 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "host/numbers_in_words.h"
 #include "host/printable.h"
 #include "host/text.h"
-#include "traces/words.h"
 
 namespace pallas_sim {
 namespace {

@@ -288,5 +288,6 @@ def test_a_witness_has_a_timeline_of_its_own_in_which_the_copy_is_late(page_of):
     expect(page.locator(".finding")).to_contain_text("256 of 1,024 elements of `o_hbm` change")
     page.get_by_text("Show that schedule").click()
     expect(page.frame_locator("iframe.witness").locator("canvas")).to_be_visible()
-    widest = [max(part["width"] for part in stretches(f, "copy")) for f in page.frames]
-    assert widest[1] > 5 * widest[0]
+    plain, witness = ([part["width"] for part in stretches(f, "copy")] for f in page.frames)
+    assert plain == []
+    assert max(witness) > 400
