@@ -55,8 +55,8 @@ class FindingLog : public Observer {
   std::vector<FindingKind> NewErrorKinds() const;
   // Each allow rule of any policy so far, in words, and whether a finding has matched it.
   const std::map<std::string, bool>& rules() const;
-  // Asks for a witness of each race that was seen since the last call, unless it is allowed, has one
-  // that shows damage, or has been asked for in several launches.
+  // Asks for a witness of each race that was seen since the last call, unless it is allowed, has
+  // one that shows damage, or has been asked for in several launches.
   void FindWitnesses(absl::FunctionRef<Witness(const RacePair&)> find);
   void AddExploration(const std::string& kernel, const Exploration& exploration);
   // By kernel.

@@ -153,24 +153,24 @@ bool CoreDma::IssueLate(Transfer& transfer, const Footprint& source, const Footp
 LateCopy::Cutter CoreDma::CutterOf(const IndexedCopy& copy, std::vector<int32_t> rows) const {
   const std::optional<View> list =
       copy.rows_in_memory != nullptr ? std::optional(*copy.rows_in_memory) : std::nullopt;
-  return [&memory = memory_, indexed = copy.indexed, dense = copy.dense, list,
-          rows = std::move(rows), ignored = copy.ignored_row, gathers = copy.kind == kGather,
-          site = copy.site]() mutable {
-    if (list.has_value()) {
-      memory.ReadUnannounced(Footprint(*list), site)
-          .CopyTo(reinterpret_cast<std::byte*>(rows.data()));
-    }
-    std::vector<LateCopy::Piece> pieces;
-    for (int64_t i = 0; i < std::ssize(rows); ++i) {
-      if (rows[i] == ignored) continue;
-      View far = FirstRowOf(indexed);
-      View near = FirstRowOf(dense);
-      far.offset += OffsetOfRow(memory, indexed, rows[i], site);
-      near.offset += i * dense.dims[0].stride;
-      pieces.push_back({gathers ? far : near, gathers ? near : far});
-    }
-    return pieces;
-  };
+  return
+      [&memory = memory_, indexed = copy.indexed, dense = copy.dense, list, rows = std::move(rows),
+       ignored = copy.ignored_row, gathers = copy.kind == kGather, site = copy.site]() mutable {
+        if (list.has_value()) {
+          memory.ReadUnannounced(Footprint(*list), site)
+              .CopyTo(reinterpret_cast<std::byte*>(rows.data()));
+        }
+        std::vector<LateCopy::Piece> pieces;
+        for (int64_t i = 0; i < std::ssize(rows); ++i) {
+          if (rows[i] == ignored) continue;
+          View far = FirstRowOf(indexed);
+          View near = FirstRowOf(dense);
+          far.offset += OffsetOfRow(memory, indexed, rows[i], site);
+          near.offset += i * dense.dims[0].stride;
+          pieces.push_back({gathers ? far : near, gathers ? near : far});
+        }
+        return pieces;
+      };
 }
 
 // A list in memory is read by the transfer, for as long as its source is.

@@ -35,8 +35,8 @@ struct EngineOptions {
   bool numerics = false;
   // Run a launch that races again, under a schedule that makes the race happen.
   bool witness = false;
-  // The most orders to try of a launch that leaves an order open; see docs/schedules.md. Empty means
-  // as many as are quick.
+  // The most orders to try of a launch that leaves an order open; see docs/schedules.md. Empty
+  // means as many as are quick.
   std::optional<int64_t> orders;
   // Runs that differ only in `share` divide those orders among them.
   int share = 0;

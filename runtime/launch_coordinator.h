@@ -41,8 +41,7 @@ class LaunchCoordinator {
 
   // `mutex` guards the machine, the log and this object. The first four must outlive it.
   LaunchCoordinator(Machine& machine, FindingLog& log, std::mutex& mutex,
-                    const OtherSchedules& other_schedules, int device_count,
-                    Timeouts timeouts)
+                    const OtherSchedules& other_schedules, int device_count, Timeouts timeouts)
       : machine_(machine),
         log_(log),
         mutex_(mutex),

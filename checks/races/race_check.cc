@@ -136,8 +136,8 @@ class RaceDetector : public Observer {
     check_read(source, transfer.read);
     std::optional<AccessCheck> offsets;
     if (transfer.offsets) check_read(offsets, *transfer.offsets);
-    AccessCheck target(context_, core, transfer.write, HistoryOf(*transfer.write.buffer),
-                       &transfer, written);
+    AccessCheck target(context_, core, transfer.write, HistoryOf(*transfer.write.buffer), &transfer,
+                       written);
     target.Check();
     if (source) source->Remember();
     if (offsets) offsets->Remember();

@@ -140,16 +140,17 @@ RacePair::Side RaceFindings::SideOf(const Accessor& accessor, Moment moment, con
     moment.begin += times->OffsetOf(accessor.site);
     moment.end += times->OffsetOf(accessor.site);
   }
-  return {accessor.site, core,   accessor.kind, accessor.transfer,
-          moment,        box != nullptr ? std::optional(*box) : std::nullopt};
+  return {accessor.site,     core,   accessor.kind,
+          accessor.transfer, moment, box != nullptr ? std::optional(*box) : std::nullopt};
 }
 
 Finding RaceFindings::BareRace(const Conflict& conflict, const Box* earlier_box) const {
   const auto& [subject, with_allocation, earlier, later, box, time, earlier_moment, later_moment] =
       conflict;
   Finding finding = Begin(FindingKind::kRace, conflict, cores_[later.core]);
-  finding.race = std::make_shared<const RacePair>(RacePair{
-      subject->name, SideOf(earlier, earlier_moment, earlier_box), SideOf(later, later_moment, &box)});
+  finding.race = std::make_shared<const RacePair>(
+      RacePair{subject->name, SideOf(earlier, earlier_moment, earlier_box),
+               SideOf(later, later_moment, &box)});
   const std::string other =
       earlier.transfer ? StrCat("a ", NounOf(*earlier.transfer)) : "another core";
   finding.message = StrCat(Quoted(subject->name), " is ", VerbOf(later.kind).passive, " while ",

@@ -60,10 +60,13 @@ int LaunchGroup::NumberTensorCores() {
 }
 
 void LaunchGroup::Run() {
-  if (!machine_.options().reference) machine_.host().deferred_jobs.Open(NumberTensorCores());
+  Director* const director = machine_.dma().director;
+  // A late copy's data may be gone before another thread has got round to it.
+  if (!machine_.options().reference && director == nullptr) {
+    machine_.host().deferred_jobs.Open(NumberTensorCores());
+  }
   ++runs_;
   if (!faulted_) {
-    Director* const director = machine_.dma().director;
     do {
       scheduler_.Run();
     } while (director != nullptr && Resume(*director));

@@ -26,7 +26,8 @@ class LaunchMemory {
   // The buffer of each result. It is null for an array of semaphores.
   std::vector<Allocation*> Outputs() const;
 
-  // The semaphores that outlive launches, in an order that is the same for each launch of the kernel.
+  // The semaphores that outlive launches, in an order that is the same for each launch of the
+  // kernel.
   std::vector<Semaphore*> LastingSemaphores() const;
   // What they held when this one began. A launch that repeats it can be given the same.
   const std::vector<int64_t>& first_counts() const { return first_counts_; }

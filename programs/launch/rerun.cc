@@ -73,7 +73,8 @@ Rerun::Rerun(const Machine& machine, std::span<DeviceLaunch* const> launches) : 
   for (DeviceLaunch* launch : launches) {
     auto call = std::make_shared<KernelCall>(launch->call());
     call->program = launch->program().Probed(call->spec);
-    Repeated& repeated = launches_.emplace_back(Repeated{launch, arrays_.RequestLike(*launch).value()});
+    Repeated& repeated =
+        launches_.emplace_back(Repeated{launch, arrays_.RequestLike(*launch).value()});
     repeated.request.call = std::move(call);
     for (Allocation* output : launch->memory().Outputs()) {
       repeated.undefined.push_back(output != nullptr ? ShadowOfOutput(*launch, *output)

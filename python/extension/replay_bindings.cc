@@ -34,7 +34,8 @@ void BindReplays(nb::module_& module) {
       .def_static("read", [](const std::string& path) { return Unwrap(Capture::Read(path)); })
       .def("open", &OpenReplay)
       .def(
-          "replay", [](const Capture& self, Bridge& bridge) { Check(self.Replay(bridge.session())); },
+          "replay",
+          [](const Capture& self, Bridge& bridge) { Check(self.Replay(bridge.session())); },
           WithoutGil());
 }
 

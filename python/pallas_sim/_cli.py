@@ -65,7 +65,11 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument("--chip", default="v6e", help="a chip's name or file (default: v6e)")
     _options.add_flags(run.add_argument)
     run.add_argument(
-        "--schedules", type=int, default=1, metavar="N", help="run the launches under N seeds, and compare"
+        "--schedules",
+        type=int,
+        default=1,
+        metavar="N",
+        help="run the launches under N seeds, and compare",
     )
     run.add_argument("-q", "--quiet", action="store_true", help="leave out the kernels' timing")
     run.add_argument("-m", dest="module", nargs=argparse.REMAINDER, help="run a module")

@@ -97,7 +97,12 @@ def _run_once(
 ) -> tuple[_schedules.FirstRun, _engine.Report, bytes]:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "run.capture")
-        own = {"capture": path, "orders": 0, "timing_only": False, "_hash_results": True}
+        own: dict[str, Any] = {
+            "capture": path,
+            "orders": 0,
+            "timing_only": False,
+            "_hash_results": True,
+        }
         chosen = _options.Options(**options | own)
         with _simulate.start(chosen, _run.Role.PRIVATE, names_rules=False) as run:
             import jax

@@ -277,7 +277,9 @@ class Simulation:
         finally:
             self._own.merge(first.news_in(outcomes))
             if not outcomes:
-                self._own.not_checked |= {"the other seeds of --schedules, as the run was cut short"}
+                self._own.not_checked |= {
+                    "the other seeds of --schedules, as the run was cut short"
+                }
             if not self.options.capture:
                 self._capture_folder.cleanup()
 

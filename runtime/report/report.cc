@@ -245,8 +245,9 @@ absl::StatusOr<Report> Report::Deserialize(std::string_view text) try {
   for (const Json& number : json.at("order")) report.launches.push_back(entries.at(number));
   json.at("rules").get_to(report.rules);
   for (const Json& one : json.at("explored")) {
-    report.explorations[one.at("kernel")] = {one.at("launches"), one.at("orders"), one.at("complete"),
-                                             one.at("results_differ"), one.at("limit")};
+    report.explorations[one.at("kernel")] = {one.at("launches"), one.at("orders"),
+                                             one.at("complete"), one.at("results_differ"),
+                                             one.at("limit")};
   }
   json.at("interpreted").get_to(report.interpreted);
   json.at("not_checked").get_to(report.not_checked);

@@ -61,8 +61,8 @@ class Report {
  public:
   using Launch = std::shared_ptr<const LaunchEntry>;
 
-  // Each finding is folded into an earlier one of its kind at the same lines, if there is one. Races
-  // stay in the order of their slack.
+  // Each finding is folded into an earlier one of its kind at the same lines, if there is one.
+  // Races stay in the order of their slack.
   void Add(ReportedFinding finding);
   void AddFindings(const FindingLog& log);
   // Leaves out the first `skip`.

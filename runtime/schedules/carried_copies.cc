@@ -45,9 +45,11 @@ Semaphore* TakeBack(const std::optional<Place>& place, int64_t& amount, const Tr
     amount = std::clamp<int64_t>(semaphore->arrived, 0, amount);
     semaphore->issued = semaphore->arrived -= amount;
   } else {
-    const Semaphores made = launch.machine().device(launch.device()).MakeSemaphores(
-        SemaphoreKind::kDma, {.device = launch.device()}, transfer.site,
-        std::make_shared<const Semaphore::Array>());
+    const Semaphores made =
+        launch.machine()
+            .device(launch.device())
+            .MakeSemaphores(SemaphoreKind::kDma, {.device = launch.device()}, transfer.site,
+                            std::make_shared<const Semaphore::Array>());
     launch.Keep(made);
     semaphore = &made->front();
   }
@@ -72,7 +74,8 @@ std::unique_ptr<LateCopy> CarriedCopy::Restart(std::span<DeviceLaunch* const> la
   MakeWritable(AllocationAt(target_place, launches), home);
   // What it has read already is what its target holds now.
   const bool reads_late = lateness == Lateness::kReadAndWrite;
-  const View from = reads_late ? InBuffer(source, &AllocationAt(source_place.value(), launches)) : to;
+  const View from =
+      reads_late ? InBuffer(source, &AllocationAt(source_place.value(), launches)) : to;
 
   Transfer again = transfer;
   // The rerun's own ids count from 1.
@@ -81,11 +84,12 @@ std::unique_ptr<LateCopy> CarriedCopy::Restart(std::span<DeviceLaunch* const> la
   if (reads_late && on_read.has_value()) {
     again.on_read = TakeBack(on_read, again.read_amount, again, launches);
   }
-  auto late = std::make_unique<LateCopy>(again, lateness, memory,
-                                         [&] { return LateCopy::Cut(from, to); }, std::nullopt);
+  auto late = std::make_unique<LateCopy>(
+      again, lateness, memory, [&] { return LateCopy::Cut(from, to); }, std::nullopt);
   const Origin origin =
-      undefined.empty() ? kDefined
-                        : memory.OriginOf({UndefinedCause::kNeverWritten, transfer.site, to.buffer->name});
+      undefined.empty()
+          ? kDefined
+          : memory.OriginOf({UndefinedCause::kNeverWritten, transfer.site, to.buffer->name});
   memory.Write(Footprint(to), transfer.site).Put({overwritten.data(), undefined.data(), origin});
   return late;
 }
@@ -109,13 +113,13 @@ void CarriedCopies::OnTransfer(const Core& core, const Transfer& transfer) {
   const bool is_carried =
       semaphore.kind <= SemaphoreKind::kDma && semaphore.notes.Find<Mark>(slot()) == nullptr;
   if (!is_carried || transfer.read.view == nullptr || transfer.write.view == nullptr) return;
-  Entry& entry = entries_.emplace_back(
-      Entry{.copy = {transfer, *transfer.read.view, *transfer.write.view},
-            .step = core.steps,
-            .source = NumberOf(*transfer.read.buffer),
-            .target = NumberOf(*transfer.write.buffer),
-            .on_read = transfer.on_read != nullptr ? transfer.on_read->id : 0,
-            .on_written = semaphore.id});
+  Entry& entry =
+      entries_.emplace_back(Entry{.copy = {transfer, *transfer.read.view, *transfer.write.view},
+                                  .step = core.steps,
+                                  .source = NumberOf(*transfer.read.buffer),
+                                  .target = NumberOf(*transfer.write.buffer),
+                                  .on_read = transfer.on_read != nullptr ? transfer.on_read->id : 0,
+                                  .on_written = semaphore.id});
   CarriedCopy& copy = entry.copy;
   copy.transfer.on_read = copy.transfer.on_written = nullptr;
   HostResources& host = machine_.host();

@@ -22,7 +22,8 @@ struct CarriedCopy {
   };
 
   // Puts it in flight again in a rerun of those launches, which have yet to run.
-  std::unique_ptr<LateCopy> Restart(std::span<DeviceLaunch* const> launches, Lateness lateness) const;
+  std::unique_ptr<LateCopy> Restart(std::span<DeviceLaunch* const> launches,
+                                    Lateness lateness) const;
 
   // Its accesses and semaphores are gone, and so are the buffers of the views.
   Transfer transfer;
@@ -38,8 +39,8 @@ struct CarriedCopy {
   std::optional<Place> on_written;
 };
 
-// Remembers what the copies that can outlive their launch have overwritten. Their bytes move at their
-// start like any copy's, and a witness in a later launch has to take that back.
+// Remembers what the copies that can outlive their launch have overwritten. Their bytes move at
+// their start like any copy's, and a witness in a later launch has to take that back.
 class CarriedCopies : public Observer {
  public:
   explicit CarriedCopies(Machine& machine) : machine_(machine) {}

@@ -37,9 +37,8 @@ class Explorer {
   Exploration Run() && {
     // Adds whose results nothing uses cannot change what any core does. Their order can only hide a
     // race, which then shows in the run that has one of its two cores slow.
-    const bool is_complete = repeater_.open()->HaveOnlyUnusedAdds()
-                                 ? TryEachCoreSlow(most_)
-                                 : TryAllOrders();
+    const bool is_complete =
+        repeater_.open()->HaveOnlyUnusedAdds() ? TryEachCoreSlow(most_) : TryAllOrders();
     result_.is_complete = is_complete && !has_stopped_ && result_.limit.empty();
     if (has_stopped_) {
       result_.limit.clear();
@@ -64,8 +63,8 @@ class Explorer {
         if (steering.has_stopped_a_spinner()) result_.limit = "a loop in it polls memory";
       }
     };
-    // The search's first orders are all close to the plain one. If it is going to be cut short, some
-    // of its runs are better spent on the extremes.
+    // The search's first orders are all close to the plain one. If it is going to be cut short,
+    // some of its runs are better spent on the extremes.
     go_on_until(most_ - most_ / 4);
     if (!search.is_complete()) TryEachCoreSlow(most_);
     go_on_until(most_);
@@ -103,7 +102,8 @@ class Explorer {
     }
     const std::string order = departure.empty() ? "" : StrCat(":\n", departure);
     for (Finding finding : ending.findings) {
-      const bool matters = finding.severity == Severity::kError || finding.kind == FindingKind::kRace;
+      const bool matters =
+          finding.severity == Severity::kError || finding.kind == FindingKind::kRace;
       if (!matters || !known_.insert(KeyOf(finding)).second) continue;
       finding.notes.push_back("this shows only in another order than the plain run's" + order);
       if (finding.race != nullptr) finding.race = AsOfFirstRun(*finding.race, steering.chooser());
@@ -114,8 +114,8 @@ class Explorer {
     result_.results_differ = !changes.empty();
     // Kernels that deal out work by `fetch_and_add` do this by design, so it takes asking.
     if (changes.empty() || !options_.orders.has_value()) return;
-    const DeviceLaunch& launch = **std::ranges::find(repeater_.launches(), changes.front().device,
-                                                     &DeviceLaunch::device);
+    const DeviceLaunch& launch =
+        **std::ranges::find(repeater_.launches(), changes.front().device, &DeviceLaunch::device);
     has_stopped_ = report_(ScheduleDependent(
         launch.spec().name, launch.site(), launch.device(),
         StrCat("in another order", order, ";\n", Describe(changes, /*names_devices=*/false))));

@@ -13,6 +13,7 @@ namespace pallas_sim::schedules {
 Exploration Explore(const Repeater& repeater, absl::FunctionRef<bool(const Finding&)> report);
 
 // The warning that a launch has other results under another schedule. `note` says which.
-Finding ScheduleDependent(const std::string& kernel, const Site* site, int device, std::string note);
+Finding ScheduleDependent(const std::string& kernel, const Site* site, int device,
+                          std::string note);
 
 }  // namespace pallas_sim::schedules

@@ -12,8 +12,8 @@ namespace {
 using enum SemaphoreUse;
 
 constexpr size_t kMostChoices = 2048;
-// A core that sees the same count again just goes on, so that a poll which gives up after some tries
-// does so. After this many it is taken to be waiting for a change.
+// A core that sees the same count again just goes on, so that a poll which gives up after some
+// tries does so. After this many it is taken to be waiting for a change.
 constexpr int64_t kMostRepeatedLooks = 256;
 
 }  // namespace
@@ -45,7 +45,8 @@ const OpenSemaphores::Entry* OpenSemaphores::Find(const Semaphore& semaphore) co
 }
 
 bool OpenSemaphores::HaveOnlyUnusedAdds() const {
-  return std::ranges::all_of(entries_, [](const auto& one) { return one.second.has_only_unused_adds; });
+  return std::ranges::all_of(entries_,
+                             [](const auto& one) { return one.second.has_only_unused_adds; });
 }
 
 // A signal can only help a wait, so just a read can tell when it came.
@@ -91,9 +92,8 @@ void OrderChooser::Poll(Kept kept) {
   if (kept.polls_in_vain && polling.looks.size() == 1) TakeBackIdleLook(*kept.core);
   Park(kept);
   if (is_repeated()) return;
-  std::erase_if(polling.looks, [](const Look& old) {
-    return ProspectOf(*old.semaphore).count != old.count;
-  });
+  std::erase_if(polling.looks,
+                [](const Look& old) { return ProspectOf(*old.semaphore).count != old.count; });
   polling.looks.push_back(look());
   polling.repeats_left = kMostRepeatedLooks;
 }
@@ -139,8 +139,8 @@ bool OrderChooser::IsPossible(const Kept& kept) const {
 }
 
 size_t OrderChooser::Pick(std::span<const Move> possible) {
-  const auto planned = std::ranges::find_if(
-      planned_, [&](const Actor& actor) { return HasActor(possible, actor); });
+  const auto planned =
+      std::ranges::find_if(planned_, [&](const Actor& actor) { return HasActor(possible, actor); });
   if (possible.size() > 1 && planned != planned_.end()) {
     const auto move = std::ranges::find(possible, *planned, &Move::actor);
     planned_.erase(planned);
@@ -154,7 +154,8 @@ size_t OrderChooser::Pick(std::span<const Move> possible) {
 }
 
 bool OrderChooser::Choose(Cycles now) {
-  std::ranges::sort(kept_, {}, [](const Kept& kept) { return std::tie(kept.since, kept.move.actor); });
+  std::ranges::sort(kept_, {},
+                    [](const Kept& kept) { return std::tie(kept.since, kept.move.actor); });
   std::vector<Move> possible;
   for (const Kept& kept : kept_) {
     if (IsPossible(kept)) possible.push_back(kept.move);

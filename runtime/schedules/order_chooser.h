@@ -56,8 +56,8 @@ struct OrderPlan {
   std::shared_ptr<const OpenSemaphores> open = std::make_shared<const OpenSemaphores>();
   // Who goes first at each point at which several can. After these, it is whoever came first.
   std::vector<Actor> choices;
-  // Moves that other runs make at the last of those points. This run puts them off until it has made
-  // one that conflicts, since all before that is covered.
+  // Moves that other runs make at the last of those points. This run puts them off until it has
+  // made one that conflicts, since all before that is covered.
   std::vector<Move> asleep;
   // How it departs from the first order, in words.
   std::string departure;

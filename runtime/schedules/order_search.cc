@@ -18,7 +18,8 @@ constexpr size_t kBranchesPerShare = 4;
 
 std::string InWords(const Move& move) {
   const std::string core = ToString(move.actor.core);
-  if (move.actor.copy != 0) return StrCat("the copy from ", LineOf(move.site), " of ", core, " lands");
+  if (move.actor.copy != 0)
+    return StrCat("the copy from ", LineOf(move.site), " of ", core, " lands");
   return StrCat(core, " passes ", LineOf(move.site));
 }
 

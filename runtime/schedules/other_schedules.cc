@@ -47,11 +47,12 @@ void OtherSchedules::Try(const LaunchGroup& group) const {
     };
     log_.AddExploration(
         (*open)->spec().name,
-        repeater.With([&](const Repeater& made) { return schedules::Explore(made, report); },
-                      [](std::string reason) {
-                        return Exploration{
-                            .launches = 1, .orders = 1, .is_complete = false, .limit = std::move(reason)};
-                      }));
+        repeater.With(
+            [&](const Repeater& made) { return schedules::Explore(made, report); },
+            [](std::string reason) {
+              return Exploration{
+                  .launches = 1, .orders = 1, .is_complete = false, .limit = std::move(reason)};
+            }));
   }
   if (!options.witness) return;
   const RecorderOptions* const page = recorder_.html_path.empty() ? nullptr : &recorder_;

@@ -117,10 +117,10 @@ std::vector<Witness::Change> Changes(std::span<const Output> plain, std::span<co
 
 std::string Describe(std::span<const Witness::Change> changes, bool names_devices) {
   const Witness::Change& first = changes.front();
-  std::string text = StrCat(WithCommas(first.elements), " of ", WithCommas(first.of),
-                            " elements of ", Quoted(first.output),
-                            names_devices ? StrCat(" on device ", first.device) : "",
-                            first.elements == 1 ? " changes" : " change");
+  std::string text =
+      StrCat(WithCommas(first.elements), " of ", WithCommas(first.of), " elements of ",
+             Quoted(first.output), names_devices ? StrCat(" on device ", first.device) : "",
+             first.elements == 1 ? " changes" : " change");
   if (first.elements > 1 && first.elements < first.of) {
     std::vector<std::string> ranges;
     ranges.reserve(first.from.size());

@@ -49,7 +49,8 @@ class Listener : public Observer {
     const auto stall = std::ranges::find_if(
         stalls, [](const Stall& one) { return one.semaphore->kind != SemaphoreKind::kLaunch; });
     if (stall == stalls.end()) return;
-    ending_.reason = absl::StrCat(ToString(stall->core->id), " waits for ever at ", LineOf(stall->site));
+    ending_.reason =
+        absl::StrCat(ToString(stall->core->id), " waits for ever at ", LineOf(stall->site));
   }
 
   std::pair<CoreId, const Site*> last_violation;
@@ -88,9 +89,9 @@ absl::StatusOr<std::unique_ptr<Repeater>> Repeater::Create(const LaunchGroup& gr
     return absl::FailedPreconditionError("a launch whose ops are watched runs only once");
   }
   if (!group.is_in_first_run() || KindOf(group) == kUnknown) {
-    return absl::FailedPreconditionError(
-        group.machine().interrupted() ? "the run was interrupted"
-                                      : "its devices wait for each other's later launches");
+    return absl::FailedPreconditionError(group.machine().interrupted()
+                                             ? "the run was interrupted"
+                                             : "its devices wait for each other's later launches");
   }
   std::unique_ptr<Repeater> self(new Repeater(group));
   for (DeviceLaunch* launch : self->launches_) {
@@ -123,10 +124,8 @@ Ending Repeater::Run(Steering& steering, Extras extras) const {
       extras.page == nullptr
           ? nullptr
           : Recorder::CreateForInset(*extras.page, machine_.chip(), machine_.topology(), events);
-  EngineOptions options = machine_.options();
-  // A late copy's stage may be gone before another thread has got round to it.
-  options.threads = 1;
-  Machine machine(machine_.chip(), machine_.topology(), events, options, [](std::string_view) {});
+  Machine machine(machine_.chip(), machine_.topology(), events, machine_.options(),
+                  [](std::string_view /*line*/) {});
   machine.ShareInterrupts(machine_);
   machine.dma().director = &steering;
   steering.patience = patience_;

@@ -82,9 +82,10 @@ class SlowCopies final : public RaceSlowdown {
       return absl::StrCat("nothing has to be slow, if the ", copy, " moves its ",
                           brake_.reach == kForwards ? "first" : "last", " rows first");
     }
-    if (delay_ == 0) return absl::StrCat("nothing has to be slow: the ", copy, " takes its usual time");
-    return absl::StrCat("the ", copy, " of ", core, " takes ",
-                        TimeInWords(delay_, clock_hz), " longer");
+    if (delay_ == 0)
+      return absl::StrCat("nothing has to be slow: the ", copy, " takes its usual time");
+    return absl::StrCat("the ", copy, " of ", core, " takes ", TimeInWords(delay_, clock_hz),
+                        " longer");
   }
 
  private:
@@ -98,7 +99,9 @@ class SlowCopies final : public RaceSlowdown {
 
   bool ReadsLate() const { return brake_.late.kind == AccessKind::kRead; }
 
-  Lateness RacingLateness() const { return ReadsLate() ? Lateness::kReadAndWrite : Lateness::kWrite; }
+  Lateness RacingLateness() const {
+    return ReadsLate() ? Lateness::kReadAndWrite : Lateness::kWrite;
+  }
 
   const View& RacingEnd(const LateCopy::Piece& piece) const {
     return ReadsLate() ? piece.source : piece.target;
@@ -122,7 +125,8 @@ class SlowCopies final : public RaceSlowdown {
       return nullptr;
     }
     for (const Access* access :
-         {&transfer.read, transfer.offsets ? &*transfer.offsets : &transfer.read, &transfer.write}) {
+         {&transfer.read, transfer.offsets ? &*transfer.offsets : &transfer.read,
+          &transfer.write}) {
       if (IsLike(late, *access) && (!is_once || Touches(*access, brake_.other.box))) return access;
     }
     return nullptr;
@@ -136,7 +140,8 @@ class SlowCopies final : public RaceSlowdown {
       return touches;
     };
     if (kept.rows.has_value()) return is_met(*kept.rows);
-    return kept.races && std::ranges::any_of(kept.copy->pieces(), [&](const LateCopy::Piece& piece) {
+    return kept.races &&
+           std::ranges::any_of(kept.copy->pieces(), [&](const LateCopy::Piece& piece) {
              return is_met(RacingEnd(piece));
            });
   }
@@ -205,9 +210,11 @@ class SlowCopies final : public RaceSlowdown {
       if (!kept.copy->done()) return false;
       const TransferTimes& usual = kept.copy->transfer().times;
       const bool reads_late = kept.races && ReadsLate();
-      landings[kept.copy->transfer().id] = {reads_late ? std::max(time, usual.read_at) : usual.read_at,
-                                            std::max(time, usual.written_at)};
-      if (kept.races) delay_ = std::max(delay_, time - (reads_late ? usual.read_at : usual.written_at));
+      landings[kept.copy->transfer().id] = {
+          reads_late ? std::max(time, usual.read_at) : usual.read_at,
+          std::max(time, usual.written_at)};
+      if (kept.races)
+        delay_ = std::max(delay_, time - (reads_late ? usual.read_at : usual.written_at));
       return true;
     });
   }

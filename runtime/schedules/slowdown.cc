@@ -10,7 +10,8 @@ std::unique_ptr<Slowdown> MakeSlowdown(const Brake& brake) {
 
 bool Touches(const Access& access, const std::optional<Box>& box) {
   bool touches = !box.has_value();
-  if (!touches) ForEachBox(access, [&](const Box& own) { touches = touches || Overlaps(own, *box); });
+  if (!touches)
+    ForEachBox(access, [&](const Box& own) { touches = touches || Overlaps(own, *box); });
   return touches;
 }
 
@@ -31,7 +32,8 @@ void RaceSlowdown::OnAccess(const Core& core, const Access& access) {
 void RaceSlowdown::OnTransfer(const Core& core, const Transfer& transfer) {
   if (brake_.other.transfer != transfer.kind) return;
   const auto offer = [&](const Access& access) {
-    if (IsLike(brake_.other, access)) OnOther(core, access, MomentOf(core, transfer, access.kind).end);
+    if (IsLike(brake_.other, access))
+      OnOther(core, access, MomentOf(core, transfer, access.kind).end);
   };
   offer(transfer.read);
   if (transfer.offsets.has_value()) offer(*transfer.offsets);

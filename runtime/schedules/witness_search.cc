@@ -19,15 +19,17 @@ constexpr int64_t kMostOrders = 32;
 
 // The plain run has the earlier access first, so that is the one to make late. Under a seed, or in
 // another order, the plain run may have had them the other way round.
-std::vector<Brake> BrakesFor(const RacePair& race, const std::shared_ptr<const CarriedCopy>& carried,
-                             bool either_way) {
+std::vector<Brake> BrakesFor(const RacePair& race,
+                             const std::shared_ptr<const CarriedCopy>& carried, bool either_way) {
   std::vector<Brake> brakes;
   const auto add = [&](const RacePair::Side& late, const RacePair::Side& other) {
     const bool is_new_copy = late.transfer.has_value() && carried == nullptr;
-    const std::vector<Brake::Reach> reaches = race.is_within_copy ? std::vector{kForwards, kBackwards}
-                                              : is_new_copy ? std::vector{kOnce, kAlways, kEverywhere}
-                                                            : std::vector{kOnce, kAlways};
-    for (const Brake::Reach reach : reaches) brakes.push_back({reach, race.buffer, late, other, carried});
+    const std::vector<Brake::Reach> reaches =
+        race.is_within_copy ? std::vector{kForwards, kBackwards}
+        : is_new_copy       ? std::vector{kOnce, kAlways, kEverywhere}
+                            : std::vector{kOnce, kAlways};
+    for (const Brake::Reach reach : reaches)
+      brakes.push_back({reach, race.buffer, late, other, carried});
   };
   add(race.earlier, race.later);
   if (either_way && carried == nullptr && !race.is_within_copy) add(race.later, race.earlier);
@@ -44,11 +46,11 @@ Witness Judge(const Repeater& repeater, const Ending& ending) {
   };
   if (ending.kind != plain.kind) {
     const bool hangs = ending.kind == Ending::Kind::kHung || plain.kind == Ending::Kind::kHung;
-    return {.outcome = hangs ? kHangs : kChangesResult,
-            .effect = StrCat("then the kernel ", ends(ending),
-                             plain.kind == Ending::Kind::kFinished
-                                 ? ""
-                                 : ";\nin the plain run it " + ends(plain))};
+    return {
+        .outcome = hangs ? kHangs : kChangesResult,
+        .effect = StrCat(
+            "then the kernel ", ends(ending),
+            plain.kind == Ending::Kind::kFinished ? "" : ";\nin the plain run it " + ends(plain))};
   }
   Witness witness{.changes = Changes(plain.outputs, ending.outputs)};
   witness.outcome = witness.changes.empty() ? kSameResult : kChangesResult;
@@ -61,7 +63,8 @@ Witness Judge(const Repeater& repeater, const Ending& ending) {
 
 class WitnessSearch {
  public:
-  WitnessSearch(const Repeater& repeater, const RacePair& race) : repeater_(repeater), race_(race) {}
+  WitnessSearch(const Repeater& repeater, const RacePair& race)
+      : repeater_(repeater), race_(race) {}
 
   Witness Find(const std::shared_ptr<const CarriedCopy>& carried, const RecorderOptions* page) && {
     const bool either_way = repeater_.machine().options().seed != 0 || !repeater_.open()->empty();

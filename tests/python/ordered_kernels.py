@@ -50,7 +50,7 @@ def far_race_then_near_race():
 
 
 def stale_count(use):
-    """It reads a count before its copy is awaited, and then waits for that many, or indexes by it."""
+    """It reads a count before its copy is awaited, and waits for that many or indexes by it."""
 
     def kernel(count_hbm, o_ref, count, copied, credits):
         count[0] = 9
@@ -126,7 +126,7 @@ def ticket_that_decides_a_wait():
 
 
 def adds_that_happen_to_order(subcores, bug):
-    """Nothing but the order of their adds keeps the last subcore's read behind the first's write."""
+    """Only the order of their adds keeps the last subcore's read behind the first's write."""
 
     def kernel(x_hbm, o_hbm, counter, shared):
         pl.when(_me() == 0)(lambda: pltpu.sync_copy(x_hbm, shared))

@@ -72,7 +72,11 @@ def test_a_witness_gives_the_elements_that_change_and_what_had_to_be_slow(dtype)
     assert race["witness"]["outcome"] == "changes-result"
     assert (change["from"], change["to"], change["of"]) == ([2, 0], [4, 128], X.size)
     assert change["elements"] == 256
-    assert (change["plain"], change["witnessed"], change["largest_difference"]) == ("64", "192", 128)
+    assert (change["plain"], change["witnessed"], change["largest_difference"]) == (
+        "64",
+        "192",
+        128,
+    )
     assert f"takes {(race.slack_cycles + 1) / 1750:.3g} us longer" in race["witness"]["slow"]
     assert race["witness"]["slow"] in race.text
 
@@ -112,7 +116,13 @@ def test_the_race_of_each_twin_happens(name):
     assert outcomes == {"same-result" if name in HARMLESS else "changes-result"}
 
 
-@pytest.mark.parametrize("name", ["next_round_overwrites_what_a_neighbour_still_reads", "copy_from_an_earlier_launch_used_before_its_wait"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "next_round_overwrites_what_a_neighbour_still_reads",
+        "copy_from_an_earlier_launch_used_before_its_wait",
+    ],
+)
 def test_a_capture_replays_its_witness_and_its_page(name, tmp_path):
     findings_of(PAIRS[name].function, True, witness=True, **capturing(tmp_path))
     assert "note: witness:" in assert_replays_alike(tmp_path).stderr

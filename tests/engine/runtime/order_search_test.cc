@@ -61,7 +61,8 @@ void GatherOutcomes(const Steps& steps, const State& state, std::set<Outcome>& o
       if (step.kind == Step::kWait && count == 0) continue;
       count += step.kind == Step::kSignal ? 1 : step.kind == Step::kWait ? -1 : 0;
       if (step.kind == Step::kRead) after.last_read[core] = count;
-      after.outcome[core * kMostSteps + state.next[core]] = 1 + (step.kind == Step::kRead ? count : 0);
+      after.outcome[core * kMostSteps + state.next[core]] =
+          1 + (step.kind == Step::kRead ? count : 0);
     }
     ++after.next[core];
     is_end = false;
@@ -88,7 +89,9 @@ void Play(const std::vector<Step>& steps, int core, const ScriptedLaunch::Scene&
     }
     View word = scene.seen;
     word.Slice(0, site->line - 1, 1, 1);
-    execution.memory().Write(Footprint(word), site).Put({reinterpret_cast<const std::byte*>(&mark)});
+    execution.memory()
+        .Write(Footprint(word), site)
+        .Put({reinterpret_cast<const std::byte*>(&mark)});
   }
 }
 
@@ -117,7 +120,9 @@ TEST(OrderSearch, ReachesJustTheOutcomesThatSomeInterleavingHas) {
     const Steps steps = RandomSteps(seed);
     std::set<Outcome> expected;
     GatherOutcomes(steps,
-                   {std::vector<size_t>(steps.size()), std::vector<int>(steps.size(), 1), {},
+                   {std::vector<size_t>(steps.size()),
+                    std::vector<int>(steps.size(), 1),
+                    {},
                     Outcome(steps.size() * kMostSteps)},
                    expected);
     std::set<Outcome> reached;
@@ -134,7 +139,8 @@ TEST(OrderSearch, TriesOneOrderOfMovesThatDoNotConflict) {
   std::set<Outcome> outcomes;
   // The read can follow any of the 8 sets of the three signals. There are 4! orders of the four,
   // and 6! with the reads of the other semaphore.
-  const int64_t runs = Search({{signal}, {signal}, {signal}, {read}, {other_read}, {other_read}}, 0, 1, outcomes);
+  const int64_t runs =
+      Search({{signal}, {signal}, {signal}, {read}, {other_read}, {other_read}}, 0, 1, outcomes);
   EXPECT_EQ(outcomes.size(), 4);
   EXPECT_GE(runs, 8);
   EXPECT_LT(runs, 24);

@@ -36,14 +36,13 @@ std::shared_ptr<const KernelCall> CallOf(int subcores, ScriptedLaunch::Script sc
                                     .result = array,
                                     .written = true});
   }
-  program->allocations.push_back(
-      {.name = "sems",
-       .space = MemorySpace::kSemaphore,
-       .type = ElementType::kDmaSemaphore,
-       .shape = {kSemaphores},
-       .sharing = Sharing::kDevice,
-       .semaphore_array =
-           std::make_shared<const Semaphore::Array>(Semaphore::Array{"sems", {kSemaphores}})});
+  program->allocations.push_back({.name = "sems",
+                                  .space = MemorySpace::kSemaphore,
+                                  .type = ElementType::kDmaSemaphore,
+                                  .shape = {kSemaphores},
+                                  .sharing = Sharing::kDevice,
+                                  .semaphore_array = std::make_shared<const Semaphore::Array>(
+                                      Semaphore::Array{"sems", {kSemaphores}})});
   CoreProgram& part = program->core_programs.emplace_back();
   part.kind = CoreKind::kVectorSubcore;
   part.subcores = subcores;
@@ -87,6 +86,8 @@ ScriptedLaunch::ScriptedLaunch(int subcores, EngineOptions options, Script scrip
   group_->Run();
 }
 
-void ScriptedLaunch::TryOtherSchedules() { OtherSchedules(machine_, events_, log_, {}).Try(*group_); }
+void ScriptedLaunch::TryOtherSchedules() {
+  OtherSchedules(machine_, events_, log_, {}).Try(*group_);
+}
 
 }  // namespace pallas_sim

@@ -39,7 +39,9 @@ View EndOfCopy(const View& memory, unsigned cells, int amount) {
 
 void Store(const ScriptedLaunch::Scene& scene, const View& view, const int32_t* words,
            const Site* site) {
-  scene.execution.memory().Write(Footprint(view), site).Put({reinterpret_cast<const std::byte*>(words)});
+  scene.execution.memory()
+      .Write(Footprint(view), site)
+      .Put({reinterpret_cast<const std::byte*>(words)});
 }
 
 void Play(const ScriptedLaunch::Scene& scene, const Op& op) {
@@ -49,7 +51,9 @@ void Play(const ScriptedLaunch::Scene& scene, const Op& op) {
   const View semaphore = scene.Semaphore(std::max(op.semaphore, 0));
   if (op.kind == Op::kLoad) {
     const View cells = Cells(scene.memory, op.reads);
-    execution.memory().Read(Footprint(cells), site).CopyTo(reinterpret_cast<std::byte*>(words.data()));
+    execution.memory()
+        .Read(Footprint(cells), site)
+        .CopyTo(reinterpret_cast<std::byte*>(words.data()));
     Store(scene, Words(scene.seen, op.line * std::ssize(words), words.size()), words.data(), site);
   } else if (op.kind == Op::kStore) {
     words.fill(op.line);
@@ -136,7 +140,8 @@ TEST(RandomLaunches, WithSeveralWaitersAreReportedExactlyWhenSomeScheduleRaces) 
     missed_by_first_run += !real.empty() && RacesIn(launch.findings()).empty() ? 1 : 0;
     launch.TryOtherSchedules();
     const std::set<Race> reported = RacesIn(launch.findings());
-    EXPECT_TRUE(std::ranges::includes(real, reported)) << "false alarm in " << seed << Listing(program);
+    EXPECT_TRUE(std::ranges::includes(real, reported))
+        << "false alarm in " << seed << Listing(program);
     EXPECT_EQ(reported.empty(), real.empty())
         << seed << testing::PrintToString(real) << Listing(program);
     for (const auto& [kernel, exploration] : launch.log().explorations()) {
@@ -159,7 +164,8 @@ TEST(RandomLaunches, HaveAWitnessOnlyForPairsThatSomeScheduleHasUnderWayTogether
     const auto repeater = schedules::Repeater::Create(launch.group());
     ASSERT_TRUE(repeater.ok()) << seed << ": " << repeater.status();
     for (const RacePair& pair : ConflictsIn(program)) {
-      const bool can_race = real.contains(std::minmax(pair.earlier.site->line, pair.later.site->line));
+      const bool can_race =
+          real.contains(std::minmax(pair.earlier.site->line, pair.later.site->line));
       const bool is_found =
           FindWitness(**repeater, pair, nullptr).outcome != Witness::Outcome::kNotFound;
       EXPECT_TRUE(can_race || !is_found) << seed << ": " << pair.earlier.site->line << " and "
@@ -180,16 +186,21 @@ TEST(RandomLaunches, WithOneWaiterGetAWitnessForEachReportedRace) {
     const ScriptedLaunch launch = Launched(program, {});
     if (RacesIn(launch.findings()).empty()) continue;
     const auto repeater = schedules::Repeater::Create(launch.group());
+    // Two copies can race in two ways, of which one may be possible and the other not.
+    std::map<Race, Witness::Outcome> worst;
     for (const Finding& finding : launch.findings()) {
       if (finding.race == nullptr) continue;
-      const Witness witness = FindWitness(**repeater, *finding.race, nullptr);
-      ++outcomes[witness.outcome];
-      EXPECT_NE(witness.outcome, Witness::Outcome::kNotFound)
-          << seed << ": " << finding.race->earlier.site->line << " and "
-          << finding.race->later.site->line << Listing(program);
+      Witness::Outcome& outcome = worst[*RacesIn({finding}).begin()];
+      outcome = std::max(outcome, FindWitness(**repeater, *finding.race, nullptr).outcome);
+    }
+    for (const auto& [race, outcome] : worst) {
+      ++outcomes[outcome];
+      EXPECT_NE(outcome, Witness::Outcome::kNotFound)
+          << seed << testing::PrintToString(race) << Listing(program);
     }
   }
-  for (const auto& [outcome, count] : outcomes) std::cout << NameOf(outcome) << ": " << count << "\n";
+  for (const auto& [outcome, count] : outcomes)
+    std::cout << NameOf(outcome) << ": " << count << "\n";
   EXPECT_GT(outcomes[Witness::Outcome::kChangesResult], outcomes[Witness::Outcome::kSameResult]);
 }
 
