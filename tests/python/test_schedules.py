@@ -74,6 +74,16 @@ def test_orders_that_are_left_out_are_named(tmp_path, capsys):
     assert "NOT ALL ORDERS CHECKED: tried 20 orders" in capsys.readouterr().err
 
 
+def test_other_orders_and_witnesses_add_nothing_to_the_coverage(tmp_path):
+    for name, options in {"plain": {"orders": 0}, "again": {"witness": True}}.items():
+        with pallas_sim.simulate(coverage=tmp_path / name, **options):
+            kernels.tickets_that_deal_out_rows(3)
+            with pallas_sim.expect_finding("race"):
+                kernels.store_after_a_delay(0)
+    assert "DA:" in (tmp_path / "plain").read_text()
+    assert (tmp_path / "again").read_text() == (tmp_path / "plain").read_text()
+
+
 def test_the_program_gets_the_results_of_the_plain_order(run):
     np.testing.assert_array_equal(kernels.tickets_that_order_rows(), numbers(3, 8))
     assert not run.findings
