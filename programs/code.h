@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <utility>
 #include <vector>
@@ -23,12 +24,28 @@ class Code {
   }
 
   void Extend(const Code& more) {
+    for (const Watch& watch : more.watches_) {
+      const size_t shift = instructions_.size();
+      watches_.push_back({watch.begin + shift, watch.end + shift, watch.on_throw});
+    }
     instructions_.insert(instructions_.end(), more.instructions_.begin(), more.instructions_.end());
     closures_.insert(closures_.end(), more.closures_.begin(), more.closures_.end());
   }
 
+  // Calls `on_throw` when one of the instructions so far throws. Until then it costs nothing.
+  void WatchForThrows(std::function<void()> on_throw) {
+    watches_.push_back({0, instructions_.size(), std::move(on_throw)});
+  }
+
   void Run(Frame& frame) const {
-    for (const Instruction& instruction : instructions_) instruction.run(instruction.self, frame);
+    for (const Instruction& instruction : instructions_) {
+      try {
+        instruction.run(instruction.self, frame);
+      } catch (...) {
+        TellWatches(&instruction - instructions_.data());
+        throw;
+      }
+    }
   }
 
   bool empty() const { return instructions_.empty(); }
@@ -39,7 +56,20 @@ class Code {
     const void* self;
   };
 
+  struct Watch {
+    size_t begin;
+    size_t end;
+    std::function<void()> on_throw;
+  };
+
+  void TellWatches(size_t thrower) const {
+    for (const Watch& watch : watches_) {
+      if (watch.begin <= thrower && thrower < watch.end) watch.on_throw();
+    }
+  }
+
   std::vector<Instruction> instructions_;
+  std::vector<Watch> watches_;
   std::vector<std::shared_ptr<const void>> closures_;
 };
 

@@ -138,9 +138,8 @@ void FunctionCompiler::CompileRegion(const ir::Block& region, Values targets, Co
   targets_ = outer_targets;
 }
 
-Code FunctionCompiler::NotingHalts(const ir::Op& op, Code code) const {
-  if (context_.coverage == nullptr) return code;
-  return context_.coverage->NotingHalts(op, std::move(code));
+void FunctionCompiler::FinishOp(const ir::Op& op, Code& code) const {
+  if (context_.coverage != nullptr) context_.coverage->WatchForHalts(op, code);
 }
 
 CompiledOp FunctionCompiler::CompileOp(const ir::Op& op) {

@@ -40,8 +40,8 @@ class FunctionCompiler final : public OpBuilder {
   Values targets() const override { return targets_; }
   void EmitMoves(Values sources, Values targets, Code& code) override;
 
-  // Returns the op's final code, with what coverage needs around it, if the run counts that.
-  Code NotingHalts(const ir::Op& op, Code code) const;
+  // Gets the final code of each op, with that of the ops which are fused into it.
+  void FinishOp(const ir::Op& op, Code& code) const;
 
  private:
   FunctionCompiler(KernelContext& context, const CoreProgram& plan)

@@ -144,7 +144,8 @@ void AssembleBlock(FunctionCompiler& compiler, const ir::Block& block,
     } else {
       own = std::move(separately);
     }
-    code.Extend(compiler.NotingHalts(*ops[at].op, std::move(own)));
+    compiler.FinishOp(*ops[at].op, own);
+    code.Extend(own);
     EmitReleases(compiler, deaths[at], code);
   }
 }

@@ -161,7 +161,9 @@ class _Board:
         trials = [trial for _, trial in sorted(self.trials.items())]
         unfinished = [c for index, c in enumerate(self._configs) if index not in self.trials]
         if unfinished:
-            self._status.show(f"interrupted with {len(unfinished)} of {len(self._configs)} untried", True)
+            self._status.show(
+                f"interrupted with {len(unfinished)} of {len(self._configs)} untried", True
+            )
         ranked = sorted((t for t in trials if t.reason is None), key=lambda t: t.seconds or 0)
         return Tuning(ranked, [t for t in trials if t.reason is not None], unfinished)
 

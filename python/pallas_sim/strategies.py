@@ -54,7 +54,7 @@ def group_sizes(
     least: int = 0,
     block: int | None = None,
 ) -> Array:
-    """`count` sizes, each at least `least`, that add up to `total`, or to no more unless `exact`."""
+    """`count` sizes from `least` up, that add up to `total`, or to no more unless `exact`."""
     count = _size(draw, "count", count, 1)
     spare = _size(draw, "total", total, count * least) - count * least
     sizes: list[int] = []

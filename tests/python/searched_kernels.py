@@ -48,7 +48,11 @@ def parks(lengths, fixed=False):
 
     def parked(row, step, lengths):
         last = lengths[row] // 8 - 1
-        return jnp.where(8 * step < lengths[row], step, jnp.maximum(last, 0) if fixed else last), 0, 0
+        return (
+            jnp.where(8 * step < lengths[row], step, jnp.maximum(last, 0) if fixed else last),
+            0,
+            0,
+        )
 
     def kernel(lengths, x_ref, o_ref):
         o_ref[...] = x_ref[...]

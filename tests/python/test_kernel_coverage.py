@@ -44,7 +44,9 @@ def read(info, file=SOURCE, core="tensor_core"):
 
 def annotations(function):
     lines, first = inspect.getsourcelines(function)
-    comments = {number: line.strip().partition("  # ")[2] for number, line in enumerate(lines, first)}
+    comments = {
+        number: line.strip().partition("  # ")[2] for number, line in enumerate(lines, first)
+    }
     return {
         number: [word if word == "-" else int(word) for word in text.replace(":", "").split()]
         for number, text in comments.items()
@@ -204,7 +206,14 @@ def test_counts_are_merged_over_tests_workers_children_and_nested_runs(info, tmp
     environment = {name: value for name, value in os.environ.items() if "PYTEST" not in name}
     paths = [str(SOURCE.parent), *filter(None, [os.environ.get("PYTHONPATH")])]
     done = subprocess.run(
-        [sys.executable, "-m", "pytest", "-n2", "--pallas-sim=v6e", f"--pallas-sim-coverage={info}"],
+        [
+            sys.executable,
+            "-m",
+            "pytest",
+            "-n2",
+            "--pallas-sim=v6e",
+            f"--pallas-sim-coverage={info}",
+        ],
         cwd=tmp_path,
         env={**environment, "PYTHONPATH": os.pathsep.join(paths)},
         capture_output=True,

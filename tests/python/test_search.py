@@ -1,4 +1,4 @@
-"""`search` finds the input that breaks a kernel, shrinks it, and loses nothing that it has found."""
+"""`search` finds the input that breaks a kernel, shrinks it, and keeps what it has found."""
 
 import concurrent.futures
 import dataclasses

@@ -60,18 +60,11 @@ Code CoveragePlan::Counting(const ir::Op& last, const Work& work, OpBuilder& bui
   return code;
 }
 
-Code CoveragePlan::NotingHalts(const ir::Op& op, Code code) const {
-  if (code.empty() || op.effect() == Effect::kPure || EndsRun(op)) return code;
-  Code noting;
-  noting.Append([counters = counters_, place = Reached(op), code = std::move(code)](Frame& frame) {
-    try {
-      code.Run(frame);
-    } catch (...) {
-      counters->NoteHalt(place.counter, place.position);
-      throw;
-    }
+void CoveragePlan::WatchForHalts(const ir::Op& op, Code& code) const {
+  if (code.empty() || EndsRun(op)) return;
+  code.WatchForThrows([counters = counters_, place = Reached(op)] {
+    counters->NoteHalt(place.counter, place.position);
   });
-  return noting;
 }
 
 }  // namespace pallas_sim

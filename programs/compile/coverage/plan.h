@@ -36,8 +36,8 @@ class CoveragePlan {
   // The code that comes before the op which ends a run. It is empty if no point needs it, and
   // otherwise also spends the run's work: an instruction of its own would slow a tight loop.
   Code Counting(const ir::Op& last, const Work& work, OpBuilder& builder) const;
-  // Returns the code of an op inside a run, which also notes when it halts the core.
-  Code NotingHalts(const ir::Op& op, Code code) const;
+  // Has the final code of an op inside a run note when it halts the core.
+  void WatchForHalts(const ir::Op& op, Code& code) const;
 
  private:
   void Number(const ir::Block& region, int& counters);

@@ -13,7 +13,7 @@ _METHODS = ("__buffer__", "__dlpack__")
 
 
 def can_watch() -> bool:
-    return vars(ArrayImpl).keys() >= {"_value", *_METHODS}
+    return all(name in vars(ArrayImpl) for name in ("_value", *_METHODS))
 
 
 @contextlib.contextmanager

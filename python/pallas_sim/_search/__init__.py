@@ -187,8 +187,8 @@ def _result(
     notes = [*_engine.coverage_summary(hunt.report), f"pallas-sim: {verdict}"]
     if counts["skipped_values"]:
         notes.append(
-            f"pallas-sim: {counts['skipped_values']:,} of them skipped matrix products that nothing "
-            "reads, and so any NaN that only those make"
+            f"pallas-sim: {counts['skipped_values']:,} of them skipped matrix products that "
+            "nothing reads, and so any NaN that only those make"
         )
     if counts["compiled"] > max(20, counts["tried"] / 2):
         notes.append(
