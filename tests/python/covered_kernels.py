@@ -87,6 +87,12 @@ def loops():
             def _(j):
                 o_ref[...] += 1  # 7
 
+        count = bounds[2]  # 1
+
+        @pl.loop(0, count)  # 1: 1 0
+        def _(i):
+            o_ref[...] += 1  # 2
+
         def goes_on(n):
             return n * n < bounds[0]  # 4
 

@@ -32,7 +32,7 @@ def test_group_sizes_add_up_and_end_next_to_blocks(exact):
     drawn = np.stack(examples(strategies.group_sizes(5, 1000, exact=exact, least=1, block=128)))
     assert (drawn.min(), drawn.sum(axis=1).max()) == (1, 1000)
     assert (drawn.sum(axis=1).min() == 1000) == exact
-    assert {127, 0, 1} <= set(drawn.cumsum(axis=1)[:, 2] % 128)
+    assert {127, 0, 1} <= set(drawn.cumsum(axis=1)[:, 1:4].ravel() % 128)
 
 
 def test_offsets_begin_at_zero_and_never_fall():

@@ -29,9 +29,15 @@ void CoveragePlan::Number(const ir::Block& region, int& counters) {
     if (next.position == 0) next.counter = counters++;
     ops_[op] = next;
     next.position = EndsRun(*op) ? 0 : next.position + 1;
-    if (op->Has(Trait::kFor)) skips_[op] = counters++;
+    if (op->Has(Trait::kFor)) skips_[op].counter = counters++;
     for (const ir::Block& inner : op->regions) Number(inner, counters);
   }
+}
+
+CoveragePlan::Term CoveragePlan::Skips(const ir::Op& loop, const ir::Value& lower) {
+  SkipCounter& skips = skips_.at(&loop);
+  skips.lower = &lower;
+  return {skips.counter};
 }
 
 void CoveragePlan::AddPoint(const CoveragePoint& point, const std::vector<Term>& terms) {
@@ -49,10 +55,10 @@ Code CoveragePlan::Counting(const ir::Op& last, const Work& work, OpBuilder& bui
     runs.Count(frame.execution().core().id.device);
     frame.execution().Spend(work);
   });
-  if (last.Has(Trait::kFor) && used_counters_.contains(Skips(last).counter)) {
-    const ForOp loop(last);
-    code.Append([skips = counters_->At(Skips(last).counter), lower = builder.SlotOf(loop.lower),
-                 upper = builder.SlotOf(loop.upper)](Frame& frame) {
+  if (last.Has(Trait::kFor) && skips_.at(&last).lower != nullptr) {
+    const SkipCounter& wanted = skips_.at(&last);
+    code.Append([skips = counters_->At(wanted.counter), lower = builder.SlotOf(*wanted.lower),
+                 upper = builder.SlotOf(ForOp(last).upper)](Frame& frame) {
       if (frame.Integer(lower) < frame.Integer(upper)) return;
       skips.Count(frame.execution().core().id.device);
     });

@@ -27,8 +27,8 @@ class CoveragePlan {
     return written_ops_.at(&region);
   }
   Term Reached(const ir::Op& op) const { return ops_.at(&op); }
-  // How often a `for` loop had no iteration.
-  Term Skips(const ir::Op& loop) const { return {skips_.at(&loop)}; }
+  // How often `lower` was not below the upper bound of a `for` loop, when a core got there.
+  Term Skips(const ir::Op& loop, const ir::Value& lower);
 
   // Only the counters of these terms get code, so all points come before any of that.
   void AddPoint(const CoveragePoint& point, const std::vector<Term>& terms);
@@ -40,11 +40,17 @@ class CoveragePlan {
   void WatchForHalts(const ir::Op& op, Code& code) const;
 
  private:
+  struct SkipCounter {
+    int counter = 0;
+    // Null unless a point needs it.
+    const ir::Value* lower = nullptr;
+  };
+
   void Number(const ir::Block& region, int& counters);
 
   absl::flat_hash_map<const ir::Block*, std::vector<const ir::Op*>> written_ops_;
   absl::flat_hash_map<const ir::Op*, Term> ops_;
-  absl::flat_hash_map<const ir::Op*, int> skips_;
+  absl::flat_hash_map<const ir::Op*, SkipCounter> skips_;
   absl::flat_hash_set<int> used_counters_;
   std::shared_ptr<KernelCounters> counters_;
 };

@@ -50,15 +50,33 @@ const ir::Op* ComparisonOf(const ir::Op& conditional) {
   return test != nullptr && test->Find("predicate") != nullptr ? test : nullptr;
 }
 
-// JAX lowers a `switch` to a tree of conditionals, which all compare the one index.
+// JAX lowers a `switch` to a tree of conditionals that all compare its index. JAX 0.11 makes a
+// chain of them, which takes one off the index at each.
 const ir::Op* SubtreeIn(const ir::Block& region, const ir::Op& parent) {
   const ir::Op* outer = ComparisonOf(parent);
   for (const ir::Op* op : region.ops) {
     if (outer == nullptr || op->site != parent.site || !IsConditional(*op)) continue;
     const ir::Op* inner = ComparisonOf(*op);
-    if (inner != nullptr && &inner->Operand(0) == &outer->Operand(0)) return op;
+    if (inner == nullptr) continue;
+    const ir::Value& index = inner->Operand(0);
+    const ir::Value& before = index.IsFrom(Trait::kSubtract) ? index.definition->Operand(0) : index;
+    if (&index == &outer->Operand(0) || &before == &outer->Operand(0)) return op;
   }
   return nullptr;
+}
+
+// JAX 0.11 follows a loop with a second one, for the iterations that unrolling leaves over.
+bool IsRemainderOf(const ir::Op& loop, const ir::Op& op) {
+  return loop.Has(Trait::kFor) && op.Has(Trait::kFor) && loop.site == op.site &&
+         &ForOp(op).lower == &ForOp(loop).upper;
+}
+
+// The loop of the region that `op` is the remainder of, or else `op` itself.
+const ir::Op& MainLoopOf(const ir::Op& op, const ir::Block& region) {
+  if (!op.Has(Trait::kFor)) return op;
+  const auto main = std::ranges::find_if(
+      region.ops, [&](const ir::Op* loop) { return IsRemainderOf(*loop, op); });
+  return main != region.ops.end() ? **main : op;
 }
 
 class PointFinder {
@@ -79,7 +97,7 @@ class PointFinder {
       if (!step.has_value() && op->regions.empty()) continue;
       const std::vector<const Site*> frames = FramesOf(*op);
       if (!frames.empty() && step.has_value()) AddStep(*op, *step, frames);
-      if (!frames.empty() && !op->regions.empty()) AddArms(*op, *ops[at + 1]);
+      if (!frames.empty() && !op->regions.empty()) AddArms(*op, *ops[at + 1], region);
       std::set<Line> inner_around = around;
       for (const Site* frame : frames) inner_around.insert(LineOf(*frame));
       for (const ir::Block& inner : op->regions) Visit(inner, inner_around);
@@ -118,6 +136,7 @@ class PointFinder {
     using Copies = std::map<std::pair<const Site*, const OpDefinition*>, Ops>;
     std::map<std::pair<Line, const Site*>, Copies> by_line_and_caller;
     for (const ir::Op* op : plan_.WrittenOps(region)) {
+      if (&MainLoopOf(*op, region) != op) continue;
       for (const Site* frame : FramesOf(*op)) {
         const Line line = LineOf(*frame);
         if (around.contains(line) || (frame != op->site && own_lines_.contains(line))) continue;
@@ -146,13 +165,16 @@ class PointFinder {
     return plan_.Reached(*ops.front());
   }
 
-  void AddArms(const ir::Op& op, const ir::Op& next) {
+  void AddArms(const ir::Op& op, const ir::Op& next, const ir::Block& region) {
     const Term reached = plan_.Reached(op);
     std::vector<std::vector<Term>> arms;
     if (op.Has(Trait::kFor)) {
-      const ForOp loop(op);
-      if (IsFixed(loop.lower) && IsFixed(loop.upper)) return;
-      arms = {{reached, Minus(plan_.Skips(op))}, {plan_.Skips(op)}};
+      const ir::Value& lower = ForOp(MainLoopOf(op, region)).lower;
+      const auto is_remainder = [&](const ir::Op* other) { return IsRemainderOf(op, *other); };
+      if (IsFixed(lower) && IsFixed(ForOp(op).upper)) return;
+      if (std::ranges::any_of(region.ops, is_remainder)) return;
+      const Term skips = plan_.Skips(op, lower);
+      arms = {{reached, Minus(skips)}, {skips}};
     } else if (op.Has(Trait::kWhile)) {
       arms = {{EntriesOf(WhileOp(op).body, op)}, {plan_.Reached(next)}};
     } else if (IsConditional(op) && !subtrees_.contains(&op)) {
@@ -170,10 +192,12 @@ class PointFinder {
   void CollectCases(const ir::Op& conditional, std::vector<std::vector<Term>>& arms) {
     const Term taken = EntriesOf(conditional.Region(0), conditional);
     const std::vector<Term> sides[] = {{taken}, {plan_.Reached(conditional), Minus(taken)}};
-    // The last test of a switch asks whether the index differs from the lower of two cases.
+    // Where a switch asks whether its index differs from a case, that case is the lower one.
     constexpr int64_t kNotEqual = 1;
-    const bool is_swapped = subtrees_.contains(&conditional) &&
-                            ComparisonOf(conditional)->Integer("predicate") == kNotEqual;
+    const bool is_switch = subtrees_.contains(&conditional) ||
+                           SubtreeIn(conditional.Region(0), conditional) != nullptr;
+    const bool is_swapped =
+        is_switch && ComparisonOf(conditional)->Integer("predicate") == kNotEqual;
     for (const int side : {is_swapped ? 1 : 0, is_swapped ? 0 : 1}) {
       if (const ir::Op* subtree = SubtreeIn(conditional.Region(side), conditional)) {
         subtrees_.insert(subtree);

@@ -168,4 +168,4 @@ class _Provider(HypothesisProvider):
         return self._same_or_fresh(super().draw_bytes, *args, **kwargs)
 
 
-AVAILABLE_PROVIDERS[BACKEND] = _Provider
+AVAILABLE_PROVIDERS[BACKEND] = f"{__name__}._Provider"
