@@ -2,9 +2,12 @@
 
 import concurrent.futures
 import contextlib
+import io
+import marshal
 import os
 import sys
 import tempfile
+import types
 import uuid
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -47,13 +50,22 @@ class PortableOptions:
 def pack(value: Any) -> bytes:
     import cloudpickle
 
+    class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+        def reducer_override(self, part: object) -> Any:
+            """cloudpickle drops the name of a function's file, which findings and rules need."""
+            if isinstance(part, types.CodeType):
+                return marshal.loads, (marshal.dumps(part),)
+            return super().reducer_override(part)
+
+    packed = io.BytesIO()
     try:
-        return bytes(cloudpickle.dumps(value))
+        Pickler(packed).dump(value)
     except Exception as error:
         raise UsageError(
             f"cannot send the function and its arguments to a worker ({error}): "
             "make meshes and shardings inside the function"
         ) from error
+    return packed.getvalue()
 
 
 def submit[T](

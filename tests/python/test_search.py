@@ -269,6 +269,7 @@ def test_a_local_process_that_dies_is_a_failure_and_none_is_left():
 def test_a_dask_cluster_runs_a_search(dask_client):
     result = search(kernels.reads_row, st.integers(0, 36_000), executor=dask_client.get_executor())
     assert (result.args, kinds(result)) == ((32_769,), ["out-of-bounds"])
+    assert result.findings[0].sites[0].file == kernels.__file__
     with pytest.raises(pallas_sim.UsageError, match="get_executor"):
         search(kernels.reads_row, PERCENT, executor=dask_client)
 
