@@ -34,9 +34,15 @@ void CoveragePlan::Number(const ir::Block& region, int& counters) {
     if (next.position == 0) next.counter = counters++;
     ops_[op] = next;
     next.position = EndsRun(*op) ? 0 : next.position + 1;
-    if (op->Has(Trait::kFor)) skips_[op] = counters++;
+    if (op->Has(Trait::kFor)) skips_[op].counter = counters++;
     for (const ir::Block& inner : op->regions) Number(inner, counters);
   }
+}
+
+CoveragePlan::Term CoveragePlan::Skips(const ir::Op& loop, const ir::Value& lower) {
+  SkipCounter& skips = skips_.at(&loop);
+  skips.lower = &lower;
+  return {skips.counter};
 }
 
 void CoveragePlan::AddPoint(const CoveragePoint& point, const std::vector<Term>& terms) {
@@ -54,10 +60,10 @@ Code CoveragePlan::Counting(const ir::Op& last, const Work& work, OpBuilder& bui
     Count(runs, frame.execution());
     frame.execution().Spend(work);
   });
-  if (last.Has(Trait::kFor) && used_counters_.contains(Skips(last).counter)) {
-    const ForOp loop(last);
-    code.Append([skips = counters_->At(Skips(last).counter), lower = builder.SlotOf(loop.lower),
-                 upper = builder.SlotOf(loop.upper)](Frame& frame) {
+  if (last.Has(Trait::kFor) && skips_.at(&last).lower != nullptr) {
+    const SkipCounter& wanted = skips_.at(&last);
+    code.Append([skips = counters_->At(wanted.counter), lower = builder.SlotOf(*wanted.lower),
+                 upper = builder.SlotOf(ForOp(last).upper)](Frame& frame) {
       if (frame.Integer(lower) < frame.Integer(upper)) return;
       Count(skips, frame.execution());
     });
@@ -65,18 +71,11 @@ Code CoveragePlan::Counting(const ir::Op& last, const Work& work, OpBuilder& bui
   return code;
 }
 
-Code CoveragePlan::NotingHalts(const ir::Op& op, Code code) const {
-  if (code.empty() || op.effect() == Effect::kPure || EndsRun(op)) return code;
-  Code noting;
-  noting.Append([counters = counters_, place = Reached(op), code = std::move(code)](Frame& frame) {
-    try {
-      code.Run(frame);
-    } catch (...) {
-      if (frame.execution().is_first_run()) counters->NoteHalt(place.counter, place.position);
-      throw;
-    }
+void CoveragePlan::WatchForHalts(const ir::Op& op, Code& code) const {
+  if (code.empty() || EndsRun(op)) return;
+  code.WatchForThrows([counters = counters_, place = Reached(op)](const Frame& frame) {
+    if (frame.execution().is_first_run()) counters->NoteHalt(place.counter, place.position);
   });
-  return noting;
 }
 
 }  // namespace pallas_sim

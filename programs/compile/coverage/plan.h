@@ -27,8 +27,8 @@ class CoveragePlan {
     return written_ops_.at(&region);
   }
   Term Reached(const ir::Op& op) const { return ops_.at(&op); }
-  // How often a `for` loop had no iteration.
-  Term Skips(const ir::Op& loop) const { return {skips_.at(&loop)}; }
+  // How often `lower` was not below the upper bound of a `for` loop, when a core got there.
+  Term Skips(const ir::Op& loop, const ir::Value& lower);
 
   // Only the counters of these terms get code, so all points come before any of that.
   void AddPoint(const CoveragePoint& point, const std::vector<Term>& terms);
@@ -36,15 +36,21 @@ class CoveragePlan {
   // The code that comes before the op which ends a run. It is empty if no point needs it, and
   // otherwise also spends the run's work: an instruction of its own would slow a tight loop.
   Code Counting(const ir::Op& last, const Work& work, OpBuilder& builder) const;
-  // Returns the code of an op inside a run, which also notes when it halts the core.
-  Code NotingHalts(const ir::Op& op, Code code) const;
+  // Has the final code of an op inside a run note when it halts the core.
+  void WatchForHalts(const ir::Op& op, Code& code) const;
 
  private:
+  struct SkipCounter {
+    int counter = 0;
+    // Null unless a point needs it.
+    const ir::Value* lower = nullptr;
+  };
+
   void Number(const ir::Block& region, int& counters);
 
   absl::flat_hash_map<const ir::Block*, std::vector<const ir::Op*>> written_ops_;
   absl::flat_hash_map<const ir::Op*, Term> ops_;
-  absl::flat_hash_map<const ir::Op*, int> skips_;
+  absl::flat_hash_map<const ir::Op*, SkipCounter> skips_;
   absl::flat_hash_set<int> used_counters_;
   std::shared_ptr<KernelCounters> counters_;
 };
