@@ -20,6 +20,11 @@ class DmaEngine {
   uint64_t NextId(int device) { return static_cast<uint64_t>(device) << 40 | ++counts_[device]; }
 
   Fabric& fabric() { return fabric_; }
+  // Numbers and times what follows as `other` would.
+  void ContinueFrom(const DmaEngine& other) {
+    counts_ = other.counts_;
+    fabric_.ContinueFrom(other.fabric_);
+  }
 
   // These two are called on the core's fiber, once it has caught up with the others.
   void Signal(Core& core, Semaphore& semaphore, int64_t amount, const Site* site);

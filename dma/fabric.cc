@@ -234,6 +234,11 @@ void Fabric::SwapPorts(int device, Fabric& other) {
   std::swap(state_->devices[device], other.state_->devices[device]);
 }
 
+void Fabric::ContinueFrom(const Fabric& other) {
+  state_->devices = other.state_->devices;
+  state_->link_free_at = other.state_->link_free_at;
+}
+
 Cycles Fabric::SignalLatency(const CoreId& from, const CoreId& to) const {
   if (from == to) return 0;
   const Chip& chip = state_->chip;

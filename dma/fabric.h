@@ -22,6 +22,8 @@ class Fabric {
   Cycles SignalLatency(const CoreId& from, const CoreId& to) const;
   // Exchanges what is booked on one device's own ports.
   void SwapPorts(int device, Fabric& other);
+  // Takes a copy of all that is booked on a fabric of the same slice.
+  void ContinueFrom(const Fabric& other);
 
  private:
   struct State;

@@ -11,6 +11,9 @@ enum class MatmulPrecision : uint8_t {
   kDevice,
 };
 
+// What a compiled kernel tells its machine's Stepper of.
+enum class Stepping : uint8_t { kNothing, kStatements, kStatementsAndOps };
+
 struct EngineOptions {
   // 0 is the plain timing model. Any other seed perturbs latencies and the order of ties.
   uint64_t seed = 0;
@@ -32,6 +35,7 @@ struct EngineOptions {
   bool reference = false;
   // Look for every kind of hazard in memory/hazard.h, and not only for NaN.
   bool numerics = false;
+  Stepping stepping = Stepping::kNothing;
 };
 
 }  // namespace pallas_sim

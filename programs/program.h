@@ -16,6 +16,7 @@
 namespace pallas_sim {
 
 struct KernelSpec;
+struct Statement;
 
 struct Function {
   Code code;
@@ -89,6 +90,8 @@ struct Program {
   Work grid_step_overhead;
   // The instructions point into this.
   std::deque<Work> block_costs;
+  // Empty unless it is compiled for a Stepper. The instructions point at these too.
+  std::vector<std::shared_ptr<const Statement>> statements;
 
   // One of its ops can make a NaN of numbers.
   bool may_make_nan = false;

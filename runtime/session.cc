@@ -13,6 +13,7 @@
 #include "checks/undefined/provenance.h"
 #include "runtime/call_table.h"
 #include "runtime/capture/writer.h"
+#include "runtime/debug/live_run.h"
 #include "runtime/errors.h"
 #include "runtime/launch_coordinator.h"
 #include "sim/random.h"
@@ -73,6 +74,7 @@ struct Session::State {
         topology(the_topology),
         hashes_results(options.hash_results),
         sources(options.sources),
+        debugged(options.debugged),
         calls(chip, options.engine, events),
         log(options.policy, options.engine.seed, options.sources),
         machine(chip, topology, events, options.engine,
@@ -86,6 +88,7 @@ struct Session::State {
   const Topology topology;
   const bool hashes_results;
   const SourceFiles sources;
+  const std::shared_ptr<debug::LiveRun> debugged;
   // Observers subscribe before the first kernel is compiled, and never later.
   Events events;
   CallTable calls;
@@ -146,8 +149,14 @@ absl::StatusOr<std::unique_ptr<Session>> Session::Create(SessionOptions options)
   const absl::StatusOr<Topology> topology = Topology::Create(*chip, devices, options.topology);
   if (!topology.ok()) return topology.status();
   options.engine.track_undefined = options.engine.track_undefined && options.checks;
+  if (options.debugged != nullptr) {
+    options.engine.stepping = Stepping::kStatements;
+    options.observers.push_back(options.debugged.get());
+  }
 
   auto state = std::make_unique<State>(options, *std::move(chip), *topology);
+  if (options.debugged != nullptr)
+    options.debugged->Attach(state->machine, state->log, options.sources);
   if (!options.capture_path.empty()) {
     absl::StatusOr<std::unique_ptr<CaptureWriter>> capture = CaptureWriter::Create(options);
     if (!capture.ok()) return capture.status();

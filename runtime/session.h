@@ -19,6 +19,10 @@
 
 namespace pallas_sim {
 
+namespace debug {
+class LiveRun;
+}
+
 struct SessionOptions {
   // A built-in chip's name, or the path of a chip file.
   std::string chip = "v6e";
@@ -50,6 +54,8 @@ struct SessionOptions {
   bool has_thread_per_device = false;
   // Up to 8 observers of the caller's own. Each serves this session alone, and must outlive it.
   std::vector<Observer*> observers;
+  // Not public: how the debugger stops the run. See debug/live_run.h.
+  std::shared_ptr<debug::LiveRun> debugged;
 };
 
 // One run of a program on one simulated slice: the machine, its checks and its traces. Every method

@@ -82,7 +82,7 @@ ViewSlot FunctionCompiler::ViewOf(const ir::Value& value) {
 ViewSlot FunctionCompiler::ViewMadeOf(const ir::Value& result, const ir::Value& source) {
   const bool is_last_use =
       source.uses == 1 && source.definition != nullptr && source.definition == previous_op_;
-  if (is_last_use && !context_.KeepsOpsApart()) {
+  if (is_last_use && !context_.KeepsOpsApart() && !context_.statements.Shows(source)) {
     const auto slot = static_cast<uint32_t>(ViewOf(source));
     places_[result.id] = slot;
   }
@@ -118,7 +118,11 @@ void FunctionCompiler::CompileRegion(const ir::Block& region, Values targets, Co
     previous_op_ = at > 0 ? ops[at - 1] : nullptr;
     const Effect effect = op.effect();
     const bool ends_block = effect == Effect::kStep || effect == Effect::kControl;
+    for (const StatementPlan::Turn& turn : context_.statements.Before(op)) {
+      compiled.push_back({&turn.holder, CompileStatementHook(turn, *this)});
+    }
     CompiledOp& own = compiled.emplace_back(CompileOp(op));
+    own.is_shown = op.results.size() == 1 && context_.statements.Shows(op.Result());
     if (!ends_block && !op.Has(Trait::kBeginsNamedScope | Trait::kEndsNamedScope)) continue;
     Work* work = &context_.program.block_costs.emplace_back();
     pieces.push_back({ops.subspan(piece_begin, at + 1 - piece_begin), work});
@@ -166,6 +170,7 @@ CompiledOp FunctionCompiler::CompileOp(const ir::Op& op) {
     op.Require(places_.contains(result->id), "fewer results");
   }
   if (context_.op_events != nullptr) EmitOpHook(op, *context_.op_events, *this);
+  if (context_.TellsStepperOfOps() && effect != Effect::kControl) EmitStepperOpHook(op, *this);
   current_ = outer;
   return skipped ? CompiledOp{&op} : std::move(compiled);
 }
@@ -193,6 +198,7 @@ void FunctionCompiler::EmitMoves(Values sources, Values targets, Code& code) {
     } else {
       code.Append([=](Frame& frame) { frame.Alias(target, source); });
     }
+    if (context_.TellsStepperOfOps()) AppendStepperMoveHook(source, target, code);
   }
 }
 

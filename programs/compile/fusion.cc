@@ -44,7 +44,7 @@ std::vector<Group> FormGroups(std::span<const CompiledOp> ops) {
   for (size_t at = ops.size(); at-- > 0;) {
     const CompiledOp& op = ops[at];
     std::vector<size_t> joined;
-    if (op.fusible && !Is(op, Kind::kStore)) {
+    if (op.fusible && !Is(op, Kind::kStore) && !op.is_shown) {
       joined = std::move(users[&op.op->Result()]);
       if (std::ssize(joined) != op.op->Result().uses) joined.clear();
       std::ranges::sort(joined);

@@ -19,6 +19,8 @@ struct CompiledOp {
   Code code;
   std::optional<Fusible> fusible;
   bool awaits_operands_itself = false;
+  // The debugger can show its result, so that has to exist whole.
+  bool is_shown = false;
 };
 
 // Appends a block's instructions, fused, and frees each of its vectors after its last use.

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "programs/compile/program.h"
+#include "programs/compile/statement_plan.h"
 #include "programs/ir/ir.h"
 
 namespace pallas_sim {
@@ -16,7 +17,10 @@ struct KernelContext {
     return program.allocations[RootOf(memref, user)];
   }
   // Whether no ops may be fused, or share a slot that one of them changes.
-  bool KeepsOpsApart() const { return options.reference || op_events != nullptr || is_probed; }
+  bool KeepsOpsApart() const {
+    return options.reference || op_events != nullptr || is_probed || TellsStepperOfOps();
+  }
+  bool TellsStepperOfOps() const { return options.stepping == Stepping::kStatementsAndOps; }
   int AddAllocation(AllocationSpec allocation) const;
   const ir::Op& FunctionNamed(std::string_view name) const;
 
@@ -34,6 +38,8 @@ struct KernelContext {
   const Events* op_events = nullptr;
   // See Program::Probed.
   bool is_probed = false;
+  // Empty unless the kernel is compiled for a Stepper.
+  StatementPlan statements;
 };
 
 }  // namespace pallas_sim

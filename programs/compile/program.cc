@@ -5,6 +5,7 @@
 #include "programs/compile/capacity.h"
 #include "programs/compile/compiler_rules.h"
 #include "programs/compile/function_compiler.h"
+#include "programs/compile/marks.h"
 #include "programs/compile/needed_values.h"
 #include "programs/compile/ref_unions.h"
 #include "programs/compile/simplify.h"
@@ -39,7 +40,9 @@ std::unique_ptr<Program> Compile(const KernelSpec& spec, const Site* site, const
   const std::unique_ptr<ir::Module> module =
       ir::ReadModule(spec.ir, kMosaic, sites, site, xla_parity::RewriterFor(options));
   ir::Upgrade(*module, kMosaic);
-  Simplify(*module);
+  const bool is_stepped = options.stepping != Stepping::kNothing && !is_probed;
+  const SourceMarks marks = is_stepped ? ReadMarks(*module, spec.ir) : SourceMarks();
+  const std::vector<ir::Value*> merged = Simplify(*module);
   auto program = std::make_unique<Program>();
   program->site = site;
   KernelContext context{.spec = spec,
@@ -52,6 +55,11 @@ std::unique_ptr<Program> Compile(const KernelSpec& spec, const Site* site, const
                         .op_events = events != nullptr && events->WantsOps() ? events : nullptr,
                         .is_probed = is_probed};
   const std::vector<CoreSource> sources = PlanKernel(context);
+  if (is_stepped) {
+    for (const CoreSource& source : sources) {
+      context.statements.Add(*source.body, site, marks, merged, program->statements);
+    }
+  }
   if (options.timing_only) FindNeededValues(context, sources);
   for (size_t i = 0; i < sources.size(); ++i) {
     CompileFunctions(context, sources[i], program->core_programs[i]);

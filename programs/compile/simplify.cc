@@ -55,6 +55,8 @@ class Merger {
     for (const ir::Op* op : added) visible_.erase(op);
   }
 
+  std::vector<ir::Value*> TakeReplacements() { return std::move(replacements_); }
+
  private:
   std::vector<ir::Value*> replacements_;
   absl::flat_hash_set<const ir::Op*, OpHash, SameComputation> visible_;
@@ -77,7 +79,7 @@ void DropDeadOps(ir::Block& block) {
 
 }  // namespace
 
-void Simplify(ir::Module& module) {
+std::vector<ir::Value*> Simplify(ir::Module& module) {
   Merger merger(module.values.size());
   for (ir::Op* function : module.functions) {
     for (ir::Block& body : function->regions) {
@@ -85,6 +87,7 @@ void Simplify(ir::Module& module) {
       DropDeadOps(body);
     }
   }
+  return merger.TakeReplacements();
 }
 
 }  // namespace pallas_sim

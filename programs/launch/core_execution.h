@@ -129,6 +129,9 @@ class CoreExecution final : public DmaIssuer {
   const Site* position() const { return position_; }
   // The bounds of its grid, dynamic ones included.
   Shape grid_bounds;
+  // That of the kernel's body, while the core runs its grid. Otherwise null.
+  Frame* frame = nullptr;
+  Stepper* stepper() const { return machine_.stepper; }
   // The hazards that its probes have met, whether or not a result depends on them.
   Hazards suspected;
   // Only a probed program may ask for these two. The second is the origin of what it marks.

@@ -35,6 +35,8 @@ class CrossLaunchState {
   void Prune();
   std::vector<const Semaphore*> Unfinished() const;
   void Clear();
+  // See Machine::ContinueFrom.
+  void ContinueFrom(const CrossLaunchState& other);
 
  private:
   struct KeptBuffer {

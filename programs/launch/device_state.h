@@ -29,6 +29,8 @@ class DeviceState {
   std::vector<const Semaphore*> UnfinishedBarriers() const;
   // Drops every semaphore, and the buffers that were kept for them.
   void Reset();
+  // See Machine::ContinueFrom.
+  void ContinueFrom(const DeviceState& other, int& cores_made);
 
   CrossLaunchState& cross_launch() { return cross_launch_; }
   Origins& origins() { return origins_; }

@@ -4,6 +4,7 @@
 #include <cstring>
 #include <deque>
 
+#include "absl/cleanup/cleanup.h"
 #include "programs/ir/ir.h"
 #include "programs/launch/device_launch.h"
 #include "programs/launch/parallel_axes.h"
@@ -92,6 +93,8 @@ void RunGrid(DeviceLaunch& launch, CoreExecution& execution, const CoreProgram& 
 
   const Function& body = program.body;
   Frame frame(body.slots, body.views, host.pool, host.deferred_jobs, &execution);
+  execution.frame = &frame;
+  const absl::Cleanup leave_frame = [&] { execution.frame = nullptr; };
   for (size_t ref = 0; ref < body.refs.size(); ++ref) {
     frame.view(body.refs[ref]) = View::Of(execution.Instance(program.refs[ref]));
   }

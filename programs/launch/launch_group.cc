@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "host/host_memory.h"
 #include "programs/launch/second_look.h"
+#include "programs/launch/stepper.h"
 
 namespace pallas_sim {
 namespace {
@@ -33,6 +34,7 @@ void LaunchGroup::Add(LaunchRequest request) {
   };
   if (call->program == nullptr) return refuse(call->refusal);
   try {
+    if (machine_.stepper != nullptr) machine_.stepper->OnAdd(*this, request);
     auto launch = std::make_unique<DeviceLaunch>(machine_, *this, std::move(request));
     // Observers cannot take back half of a launch's beginning.
     RequireSpareMemory();
@@ -60,9 +62,11 @@ int LaunchGroup::NumberTensorCores() {
 }
 
 void LaunchGroup::Run() {
+  if (machine_.stepper != nullptr) machine_.stepper->OnRoundBegin(*this);
   if (!machine_.options().reference) machine_.host().deferred_jobs.Open(NumberTensorCores());
   if (!faulted_) scheduler_.Run();
   machine_.host().deferred_jobs.Close();
+  if (machine_.stepper != nullptr) machine_.stepper->OnRoundEnd(*this);
   if (machine_.interrupted() && !AllFinished()) ReportInterrupt();
   if (AllFinished()) {
     for (const auto& [device, launch] : launches_) launch->Close();
@@ -127,6 +131,7 @@ void LaunchGroup::ReportDeadlock(std::span<const Absence> absent) const {
 }
 
 void LaunchGroup::ReleaseFinished() {
+  if (machine_.stepper != nullptr) machine_.stepper->OnRelease(*this, /*halts=*/false);
   std::vector<int> devices;
   for (const auto& [device, launch] : launches_) {
     if (!launch->finished()) continue;
@@ -138,6 +143,7 @@ void LaunchGroup::ReleaseFinished() {
 }
 
 void LaunchGroup::Halt() {
+  if (machine_.stepper != nullptr) machine_.stepper->OnRelease(*this, /*halts=*/true);
   scheduler_.HaltAll();
   awaiting_entry_.clear();
   std::vector<int> devices;

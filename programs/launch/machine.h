@@ -13,6 +13,7 @@
 namespace pallas_sim {
 
 class Inquiry;
+class Stepper;
 
 // The slice: its devices, and the links between them. One thread at a time may use it.
 class Machine {
@@ -36,6 +37,9 @@ class Machine {
   // Takes over from another machine all that a launch which needs no other device can see of
   // earlier launches on this one. The device must have no semaphore that outlives a launch in use.
   void TakeDevice(int index, Machine& other);
+  // Copies all that decides the values and the cycles of later launches from a machine of the same
+  // slice, but nothing that only the checks know. It leaves out the devices that are `busy`.
+  void ContinueFrom(const Machine& other, std::span<const int> busy);
 
   // Call it after a failed launch, so that the next one starts clean.
   void Reset(std::span<const int> devices);
@@ -47,6 +51,8 @@ class Machine {
 
   // Set on a machine that only runs launches a second time; see second_look.h.
   Inquiry* inquiry = nullptr;
+  // Set under the debugger.
+  Stepper* stepper = nullptr;
 
   // Any thread may call the rest at any time.
   void Interrupt() { interrupted_ = true; }

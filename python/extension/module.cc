@@ -292,4 +292,5 @@ NB_MODULE(_engine, module) {
   pallas_sim::BindSession(module);
   pallas_sim::BindUndefined(module);
   pallas_sim::BindSignals(module);
+  pallas_sim::BindDebugger(module);
 }

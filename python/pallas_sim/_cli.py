@@ -20,6 +20,7 @@ examples:
   pallas-sim run --html timeline.html kernel.py     see where the cycles go
   pallas-sim run --schedules 20 -m pkg.bench -n 3   twenty schedules of a module
   pallas-sim run --capture bug.capture kernel.py    one file for pallas-sim-replay
+  pallas-sim debug -c 'b 31' -c c kernel.py         stop inside a kernel
   pytest --pallas-sim=v6e tests/                    check a test suite
 
 exit status:
@@ -71,6 +72,26 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument("--rerun", help=argparse.SUPPRESS)
     run.add_argument("-m", dest="module", nargs=argparse.REMAINDER, help="run a module")
     run.add_argument("script", nargs=argparse.REMAINDER, help="the script and its arguments")
+    debug = commands.add_parser(
+        "debug",
+        help="stop inside a script's kernels, as with pdb",
+        usage="pallas-sim debug [options] [-c COMMAND]... (script.py | -m module | capture) [args]",
+        prog="pallas-sim debug",
+        allow_abbrev=False,
+    )
+    debug.add_argument(
+        "-c", "--command", dest="commands", action="append", default=[], metavar="COMMAND",
+        help="run this at the prompt first; may be repeated",
+    )  # fmt: skip
+    debug.add_argument(
+        "--dap", action="store_true", help="speak the Debug Adapter Protocol, for an editor"
+    )
+    debug.add_argument("--chip", default="v6e", help="a chip's name or file (default: v6e)")
+    _options.add_flags(debug.add_argument)
+    debug.add_argument("-q", "--quiet", action="store_true", help="leave out the kernels' timing")
+    debug.add_argument("-m", dest="module", nargs=argparse.REMAINDER, help="run a module")
+    debug.add_argument("script", nargs=argparse.REMAINDER, help="the script and its arguments")
+    debug.set_defaults(schedules=1, rerun=None)
     return parser
 
 
@@ -78,6 +99,10 @@ def main(given: Sequence[str] | None = None) -> int:
     arguments = sys.argv[1:] if given is None else given
     try:
         flags = _parser().parse_args(arguments)
+        if flags.command == "debug":
+            from pallas_sim._debug import command
+
+            return command.main(flags)
         return _list_chips() if flags.command == "chips" else _run(flags, arguments[1:])
     except UsageError as error:
         _terminal.say(f"pallas-sim: {error}")
@@ -110,16 +135,20 @@ def _script_of(flags: argparse.Namespace) -> _script.Script:
     if words[:1] == ["--"]:
         del words[0]
     if not words:
-        raise UsageError("name a script, or a module with -m (see pallas-sim run --help)")
+        raise UsageError(
+            f"name a script, or a module with -m (see pallas-sim {flags.command} --help)"
+        )
     script = _script.Script(words[0], bool(flags.module), words[1:])
     script.check_exists()
     return script
 
 
-def _run(flags: argparse.Namespace, arguments: Sequence[str]) -> Status:
+def _run(
+    flags: argparse.Namespace, arguments: Sequence[str], script: _script.Script | None = None
+) -> Status:
     if flags.schedules < 1:
         raise UsageError(f"schedules must be at least 1: {flags.schedules}")
-    script = _script_of(flags)
+    script = script or _script_of(flags)
     options = _options.from_flags(flags, chip=flags.chip, _hash_results=flags.schedules > 1)
     if flags.rerun:
         return _rerun(script, options, flags.rerun)

@@ -21,6 +21,11 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("pallas-sim", "running Pallas TPU kernels on a simulator")
     group.addoption("--pallas-sim", metavar="CHIP", help="run on this chip, such as v6e")
     _options.add_flags(group.addoption, _PREFIX)
+    group.addoption("--pallas-sim-debug", action="store_true", help="stop inside kernels")
+    group.addoption(
+        "--pallas-sim-debug-command", action="append", default=[], metavar="COMMAND",
+        help="run this at the debugger's prompt first; may be repeated",
+    )  # fmt: skip
 
 
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
@@ -36,10 +41,16 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 def _start(config: pytest.Config, flags: Any) -> None:
-    if getattr(flags, "pallas_sim", None) is None or config.pluginmanager.has_plugin(_PREFIX):
+    debugs = getattr(flags, "pallas_sim_debug", False)
+    chip = getattr(flags, "pallas_sim", None)
+    if (chip is None and not debugs) or config.pluginmanager.has_plugin(_PREFIX):
         return
     try:
-        options = _options.from_flags(flags, _PREFIX, chip=flags.pallas_sim)
+        options = _options.from_flags(flags, _PREFIX, chip="v6e" if chip is None else chip)
+        if debugs:
+            from pallas_sim._debug import under_pytest
+
+            under_pytest.start(config, flags.pallas_sim_debug_command, _has_workers(flags))
         plugin = _Plugin(options, config, _has_workers(flags))
     except UsageError as error:
         raise pytest.UsageError(f"pallas-sim: {error}") from None

@@ -9,12 +9,15 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pallas_sim import _allow, _children, _endings, _engine, _jax, _report, _terminal
 from pallas_sim._errors import UsageError
 from pallas_sim._options import Options
 from pallas_sim._report import Record
+
+if TYPE_CHECKING:
+    from pallas_sim._debug.debugger import Debugger
 
 # The command replaces it while a script runs.
 _register_at_exit = atexit.register
@@ -64,7 +67,11 @@ class Simulation:
         session_options = options.for_session()
         session_options.policy = self.policy()
         try:
-            self.session = _engine.open_session(session_options)
+            is_debugged = debuggers and role is Role.NESTED
+            self._debugged = debuggers[-1].open_session(session_options) if is_debugged else None
+            self.session = (
+                self._debugged.session if self._debugged else _engine.open_session(session_options)
+            )
         except ValueError as error:
             raise UsageError(str(error)) from None
         self._target = _jax.Target(
@@ -77,6 +84,8 @@ class Simulation:
         self._target.fills_nan = bool(options.fill_nan)
         self._target.is_strict = bool(options.strict)
         self._target.is_timing_only = bool(options.timing_only)
+        self._target.notes_variables = bool(debuggers or options.capture)
+        self._target.attend = self._debugged.attend if self._debugged else None
         self._chip_name = self._target.chip.name
         self.slice = (
             f"{_terminal.counted(len(self._target.places), 'device')} of {self._chip_name}"
@@ -98,6 +107,9 @@ class Simulation:
         self._progress = _terminal.ProgressLine(self.session, sys.stderr)
         active.append(self)
         _endings.watch(self)
+        if debuggers:
+            self._progress.stop()
+            debuggers[-1].claim_ctrl_c()
 
     def _options_for_children(self) -> dict[str, Any]:
         return {**self.options.for_children(), "rules": self._allowed, "name": self._chip_name}
@@ -220,6 +232,8 @@ class Simulation:
             self.result_hashes = self.session.result_hashes()
             self.keep(self.take_findings())
             self._gather()
+            if self._debugged is not None:
+                self._debugged.amend(self._own)
             self._concluded = True
             if self._children is not None:
                 self._own.merge(self._children.close())
@@ -256,9 +270,11 @@ class Simulation:
             self._deliver(self.announce)
         finally:
             _endings.release(self)
+            if debuggers:
+                debuggers[-1].claim_ctrl_c()
             if os.getpid() == self._process:
                 # A run that is over keeps no memory but its report's.
-                del self._target, self.session
+                del self._target, self.session, self._debugged
 
     def _deliver(self, announce: Callable[[_engine.Report], object]) -> None:
         with self._lock:
@@ -302,6 +318,8 @@ def _as_from_child(report: _engine.Report) -> None:
 
 # The last one is the one that JAX runs on.
 active: list[Simulation] = []
+# The last one takes each run that begins.
+debuggers: list["Debugger"] = []
 # A forked child never frees its parent's runs, whose threads it does not have.
 _inherited: list[Simulation] = []
 
@@ -333,6 +351,7 @@ def _after_fork() -> None:
             simulation._parent.close()
     _inherited.extend(active)
     active.clear()
+    debuggers.clear()
     _endings.forget_all()
     if follows and not _jax.has_started_xla():
         join_parent()

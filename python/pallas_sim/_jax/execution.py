@@ -15,7 +15,7 @@ from typing import Any
 import jax
 from jax._src import dispatch
 
-from pallas_sim._jax import compile_errors, loaded_copies
+from pallas_sim._jax import compile_errors, loaded_copies, other_thread
 from pallas_sim._jax.target import Program, Target, current, targets
 
 
@@ -43,11 +43,16 @@ def execute(original: Callable[..., Any], callable_: Any, *args: Any) -> Any:
         dispatch.runtime_tokens.block_until_ready()
         return results
 
-    with target.around_program():
+    def run_to_end() -> Any:
         try:
             return (_on_several if len(program.devices) > 1 else _on_one)(target, program, run)
         finally:
             dispatch.runtime_tokens.clear()
+
+    with target.around_program():
+        if target.attend is not None:
+            return target.attend(other_thread.with_own_options(run_to_end))
+        return run_to_end()
 
 
 def _on_one(target: Target, program: Program, run: Callable[[], Any]) -> Any:

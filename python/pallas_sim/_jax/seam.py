@@ -23,8 +23,10 @@ from pallas_sim._jax import (
     devices,
     distributed,
     execution,
+    frames,
     lines,
     lowering,
+    marks,
     names,
     pipelines,
     ragged_dots,
@@ -33,6 +35,7 @@ from pallas_sim._jax import (
 )
 from pallas_sim._jax.actions import after, around, before, on_name, on_value
 from pallas_sim._jax.patches import Patches
+from pallas_sim._jax.target import current
 from pallas_sim._jax.undefined import empties, hooks
 
 
@@ -63,6 +66,7 @@ CACHE = "small programs in the persistent cache"
 UNSIGNED = "the ranges of unsigned integers under --numerics"
 DEBUG_NANS = "an end to the search of jax_debug_nans in kernels"
 UNDEFINED = "undefined data outside kernels"
+VARIABLES = "the values of variables in the debugger"
 LATE_START = "jax.distributed.initialize() after the host has computed something"
 
 _CLIENT, _DEVICE = ".lib:xla_client.Client", ".lib:xla_client.Device"
@@ -86,6 +90,10 @@ def _cpu_rule(serves: str, primitive: str, rule: Any, *uses: str, **more: Any) -
 def _semaphores(field: str, attribute: str) -> Row:
     note = functools.partial(pipelines.note_semaphores, attribute)
     return Row(PIPELINES, _BUFFERED_REF, actions.watch_field(field, note))
+
+
+def _for_debugger(name: str, action: actions.Action, *uses: str) -> Row:
+    return Row(VARIABLES, name, action, uses, applies=lambda: current().notes_variables)
 
 
 # fmt: off
@@ -177,6 +185,13 @@ ROWS = (
     Row(NAMES, ".core:empty_ref_p", actions.after_kernel_rule(names.name_empty_ref),
         uses=(*_KERNEL_RULES, ".source_info_util:user_frame")),
 
+    # The author's variables.
+    _for_debugger(".interpreters.partial_eval:JaxprStackFrame.add_eqn",
+                  before(frames.note_equation), _IS_AUTHOR),
+    _for_debugger(".core:eval_jaxpr", around(frames.evaluate)),
+    _for_debugger(_MOSAIC + "jaxpr_subcomp", around(marks.lower_jaxpr), _MOSAIC + "ir_constant"),
+    _for_debugger(".interpreters.mlir:source_info_to_location", before(marks.mark_equation)),
+
     # The semaphores of `emit_pipeline`.
     _semaphores("sem_sends", pipelines.SENDS),
     _semaphores("sem_recvs", pipelines.RECEIVES),
@@ -204,7 +219,7 @@ def install(patches: Patches) -> None:
     distributed.check_for_one_process()
     compiler.register_handlers()
     compile_time.collect_garbage_less_often(patches)
-    for forget in (distributed.forget, names.forget, pipelines.forget):
+    for forget in (distributed.forget, frames.forget, marks.forget, names.forget, pipelines.forget):
         patches.on_undo(forget)
     lost: set[str] = set()
     for row in [row for row in rows if row not in missing]:

@@ -58,6 +58,10 @@ class Target:
         self.around_program: Callable[[], contextlib.AbstractContextManager[None]] = (
             contextlib.nullcontext
         )
+        # Whether kernels get the notes that the debugger needs; see frames.py.
+        self.notes_variables = False
+        # The debugger runs each program with kernels on another thread, and meanwhile prompts.
+        self.attend: Callable[[Callable[[], Any]], Any] | None = None
         # This raises once kernels cannot be compiled or run any longer.
         self.require_usable: Callable[[], None] = lambda: None
         # The number of kernels that the program gave to JAX's own interpreter.

@@ -74,6 +74,13 @@ def _search(
                 queue.append((variable, path + step.format(key), part, depth + 1))
 
 
+def parts_of(value: Any, most: int) -> list[tuple[Any, Any]] | None:
+    """The keys and the parts of a plain container, unless it is none or has too many."""
+    opener = _opener(type(value))
+    parts = None if opener is None else list(itertools.islice(opener(value)[1], most + 1))
+    return parts if parts is None or len(parts) <= most else None
+
+
 def _find_opener(kind: type) -> Any:
     """Returns a function that gives the form of a step into such a container, and its parts.
 

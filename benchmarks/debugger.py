@@ -1,0 +1,179 @@
+"""What the debugger costs: on the way to a breakpoint, and for a step back and a `why`.
+
+    python benchmarks/debugger.py [--back] [--scale N] [workload ...]
+
+docs/debugger.md has the figures.
+"""
+
+import argparse
+import collections
+import functools
+import importlib
+import statistics
+import time
+from collections.abc import Callable, Generator
+from concurrent.futures import ProcessPoolExecutor
+from typing import Any
+
+import jax
+from measure import MEGABYTE, forget_peak_memory, resident_bytes
+from speed import DEVICES, print_table, show_seconds
+
+import pallas_sim
+from pallas_sim._debug.console import Console
+from pallas_sim._debug.debugger import Debugger
+from pallas_sim._debug.navigator import Cause, Halt
+from pallas_sim._debug.source import Sources
+
+TURNS = 3
+# This many steps of the scalar loop take as long as the other workloads do.
+SCALES = {"scalar_loop": 1000}
+
+type Dialogue = Generator[str, None, None]
+
+
+class Scripted(Console):
+    """Takes its commands from a dialogue, and prints nothing."""
+
+    def __init__(self, debugger: Debugger) -> None:
+        super().__init__(debugger.navigator, ())
+        self.dialogue: Dialogue = (line for line in ())
+
+    def _print(self, text: str) -> None:
+        if text.startswith("***"):
+            raise RuntimeError(text)
+
+    def _read(self, prompt: str) -> str:
+        return next(self.dialogue, "continue")
+
+
+def start_debugger() -> tuple[Debugger, Scripted]:
+    debugger = Debugger(Sources())
+    console = debugger.front = Scripted(debugger)
+    return debugger, console
+
+
+def make(workload: str, scale: int) -> Callable[[], Any]:
+    module = importlib.import_module(f"workloads.{workload}")
+    kernel, args, _ = module.make(scale * SCALES.get(workload, 1))
+    jax.block_until_ready(args)
+    return lambda: jax.block_until_ready(kernel(*args))
+
+
+def seconds_of(call: Callable[[], Any]) -> float:
+    start = time.process_time()
+    call()
+    return time.process_time() - start
+
+
+def busiest_line(console: Scripted) -> str:
+    """The line that the latest launch has passed most often, as far as its text tells."""
+    kernels = console.navigator.history[-1].kernels.values()
+    statements = [s for kernel in kernels for s in kernel.statements if not s.is_return]
+    weights = collections.Counter[str]()
+    for statement in statements:
+        weights[f"{statement.file}:{statement.line}"] += 1 + statement.depth
+    return weights.most_common(1)[0][0]
+
+
+def plain_seconds(workload: str, scale: int) -> tuple[float, float]:
+    with pallas_sim.simulate(devices=DEVICES[workload], threads=1):
+        call = make(workload, scale)
+        return seconds_of(call), min(seconds_of(call) for _ in range(TURNS))
+
+
+def debugged_seconds(workload: str, scale: int) -> tuple[float, float, float]:
+    """The breakpoint's condition never holds, so the whole launch is on the way to it."""
+    debugger, console = start_debugger()
+
+    def with_condition(condition: str) -> float:
+        commands = ("clear", f"break {busiest_line(console)}, {condition}")
+        console.dialogue = (line for line in commands)
+        debugger.halt_outside(Halt(Cause.ENTRY))
+        return min(seconds_of(call) for _ in range(TURNS))
+
+    with debugger.installed(), pallas_sim.simulate(devices=DEVICES[workload], threads=1):
+        call = make(workload, scale)
+        return seconds_of(call), with_condition("device == 99"), with_condition("-device > 0")
+
+
+def forward_row(workload: str, scale: int) -> dict[str, str]:
+    # The first run of a process also pays for JAX's imports and XLA's compilation.
+    plain_seconds(workload, scale)
+    turns = [(*plain_seconds(workload, scale), *debugged_seconds(workload, scale)) for _ in "ab"]
+    cold, warm, debugged_cold, in_engine, in_python = map(min, zip(*turns, strict=True))
+    return {
+        "Workload": f"`{workload}`",
+        "Plain": show_seconds(warm),
+        "To a breakpoint": f"{in_engine / warm:.2f}",
+        "Condition in Python": f"{in_python / warm:.2f}",
+        "Plain, first call": show_seconds(cold),
+        "First call, debugged": f"{debugged_cold / cold:.2f}",
+    }
+
+
+def plain_memory(scale: int) -> tuple[int, int]:
+    with pallas_sim.simulate():
+        call = make("splash_attention", scale)
+        before = resident_bytes("VmRSS")
+        forget_peak_memory()
+        call()
+        return before, resident_bytes("VmHWM")
+
+
+def backward_figures(scale: int) -> tuple[dict[str, float], int, int]:
+    """At the very end of the launch, where a replay takes longest."""
+    debugger, console = start_debugger()
+    times = collections.defaultdict[str, list[float]](list)
+
+    def timed(name: str, line: str) -> Dialogue:
+        start = time.perf_counter()
+        yield line
+        times[name].append(time.perf_counter() - start)
+
+    def dialogue() -> Dialogue:
+        yield "end"
+        for _ in range(TURNS):
+            yield from timed("`why o_ref[...]`, through the pipeline", "why o_ref[-1, -1, 17]")
+        for _ in range(TURNS):
+            yield from timed("A step back", "reverse-step")
+        for _ in range(TURNS):
+            yield from timed("`why`", "why o_scratch_ref[3, 17]")
+            yield from timed("`follow`", "follow")
+
+    with debugger.installed(), pallas_sim.simulate():
+        call = make("splash_attention", scale)
+        before = resident_bytes("VmRSS")
+        forget_peak_memory()
+        console.dialogue = dialogue()
+        debugger.halt_outside(Halt(Cause.ENTRY))
+        call()
+    medians = {name: statistics.median(seconds) for name, seconds in times.items()}
+    return medians, before, resident_bytes("VmHWM")
+
+
+def backward_rows(scale: int) -> list[dict[str, str]]:
+    with ProcessPoolExecutor(1, max_tasks_per_child=1) as fresh:
+        _, plain = fresh.submit(plain_memory, scale).result()
+        times, _, peak = fresh.submit(backward_figures, scale).result()
+    figures = {name: show_seconds(seconds) for name, seconds in times.items()}
+    figures["Peak memory of a plain run"] = f"{plain / MEGABYTE:.0f} MB"
+    figures["With all of these"] = f"{peak / MEGABYTE:.0f} MB, {peak / plain:.2f} times"
+    return [{"`splash_attention`": name, "Figure": figure} for name, figure in figures.items()]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("workloads", nargs="*", help=f"default: {', '.join(DEVICES)}")
+    parser.add_argument("--back", action="store_true", help="measure going back, and memory")
+    parser.add_argument("--scale", type=int, default=1)
+    flags = parser.parse_args()
+    if flags.back:
+        print_table(backward_rows(flags.scale))
+    else:
+        row = functools.partial(forward_row, scale=flags.scale)
+        print_table(map(row, flags.workloads or DEVICES))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,101 @@
+"""The launches that the debugger can go back to, and a place in one of them."""
+
+import dataclasses
+import math
+
+from pallas_sim import _engine
+from pallas_sim._debug import native
+from pallas_sim._debug.errors import Refusal
+from pallas_sim._debug.kernels import Kernel, Statement
+
+# Python handles Ctrl-C only between waits.
+PATIENCE_SECONDS = 0.05
+
+
+@dataclasses.dataclass(eq=False)
+class Episode:
+    """One launch, or those of several devices that run together."""
+
+    session: _engine.Session
+    recording: native.Recording
+    kernels: dict[int, Kernel] = dataclasses.field(default_factory=dict)
+    # How far the live run has come.
+    last_moment: int = 0
+    is_after_round: bool = False
+
+    @property
+    def name(self) -> str:
+        return ", ".join(dict.fromkeys(kernel.name for kernel in self.kernels.values()))
+
+    def _type_and_shape(self, buffer: native.Buffer) -> tuple[str, tuple[int, ...]]:
+        known = (kernel.variable_types.get(buffer.name) for kernel in self.kernels.values())
+        return next(filter(None, known), ("", ()))
+
+    def type_of(self, buffer: native.Buffer) -> str:
+        return self._type_and_shape(buffer)[0]
+
+    def shape_of(self, buffer: native.Buffer) -> tuple[int, ...]:
+        """A block has dimensions of size 1 in the IR that the author's ref lacks."""
+        dtype, shape = self._type_and_shape(buffer)
+        is_block = buffer.space != "HBM" and math.prod(shape) == math.prod(buffer.shape)
+        return shape if dtype and is_block else tuple(buffer.shape)
+
+    def replay(self, search: native.Search | None = None) -> native.Replay:
+        if self.recording.is_lost:
+            raise Refusal(f"the inputs of `{self.name}` were too large to keep after its launch")
+        return native.Replay(self.session, self.recording, search)
+
+    def place_at(self, moment: int) -> "Place":
+        replay = self.replay()
+        return Place(self, replay, run_to(replay, native.Goal(moment, [], [], False)))
+
+
+def run_to(replay: native.Cursor, goal: native.Goal) -> native.Stop:
+    replay.resume(goal)
+    while (stop := replay.wait(PATIENCE_SECONDS)) is None:
+        pass
+    if stop.reason is native.Reason.failure:
+        raise Refusal(f"cannot run the launch again: {stop.error}")
+    return stop
+
+
+@dataclasses.dataclass(eq=False)
+class Place:
+    """Where a cursor has stopped. It means nothing once that goes on."""
+
+    episode: Episode
+    cursor: native.Cursor
+    stop: native.Stop
+    # For a finding, which comes between two moments: its cycle.
+    cycle: int | None = None
+
+    @property
+    def moment(self) -> int:
+        return self.stop.moment
+
+    @property
+    def is_between_moments(self) -> bool:
+        return self.stop.reason is native.Reason.finding
+
+    def core(self, id: native.CoreId) -> native.Core:
+        core = self.cursor.core(id)
+        if core is None:
+            raise Refusal(f"{id} takes no part in this launch")
+        return core
+
+    def kernel_of(self, core: native.Core) -> Kernel:
+        return self.episode.kernels[core.kernel.number]
+
+    def statement_of(self, core: native.Core) -> Statement | None:
+        return self.kernel_of(core).statements[core.statement] if core.statement >= 0 else None
+
+    def likeliest_core(self, wanted: native.CoreId | None = None) -> native.CoreId | None:
+        """The one that is wanted if it takes part, or else one that has something to show."""
+        if wanted is not None and self.cursor.core(wanted) is not None:
+            return wanted
+        return likeliest_of(self.cursor.cores())
+
+
+def likeliest_of(cores: list[native.Core]) -> native.CoreId | None:
+    best = min(cores, key=lambda core: (core.statement < 0, core.only_launches), default=None)
+    return None if best is None else best.id

@@ -1,0 +1,332 @@
+"""What the names in a user's expression stand for, where one core has stopped."""
+
+import ast
+import builtins
+import dataclasses
+import functools
+import os
+import sys
+import types
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from pallas_sim._debug import arrays, native
+from pallas_sim._debug.errors import Refusal, Unavailable
+from pallas_sim._debug.kernels import Statement
+from pallas_sim._debug.places import Place
+from pallas_sim._debug.source import Function, Sources
+
+CORE_KINDS = ("tensor", "scalar", "vector")
+
+
+@dataclasses.dataclass(frozen=True)
+class Held:
+    """A ref or a value of the kernel, or a part of one, whose elements have not been read yet."""
+
+    name: str
+    # It is None if the IR does not have it.
+    held: native.Ref | native.Value | int | None
+    dtype: str
+    shape: tuple[int, ...]
+    # The statement that has a value, and its label there.
+    label: tuple[int, int] | None = None
+    # These are applied one after another.
+    indices: tuple[Any, ...] = ()
+
+    def __getitem__(self, index: Any) -> "Held":
+        return dataclasses.replace(self, indices=(*self.indices, index))
+
+    def narrow(self, array: Any) -> Any:
+        return functools.reduce(lambda whole, index: whole[index], self.indices, array)
+
+    def elements(self) -> Any:
+        """The row-major number of each element that it has, in the part's shape."""
+        strides = np.cumprod((1, *self.shape[:0:-1]))[::-1]
+        steps = zip(np.indices(self.shape, sparse=True), strides, strict=False)
+        parts = (self.narrow(np.broadcast_to(at * stride, self.shape)) for at, stride in steps)
+        return np.asarray(sum(parts))
+
+    def require(self) -> native.Ref | native.Value | int:
+        if self.held is None:
+            raise Unavailable(f"`{self.name}` was optimised away before the IR: nothing uses it")
+        return self.held
+
+
+@dataclasses.dataclass(frozen=True)
+class _NotKept:
+    kind: str
+
+    def __repr__(self) -> str:
+        return f"<a {self.kind}, which existed only while the kernel was traced>"
+
+
+class Scope:
+    """`frame` counts callers from the core's innermost function."""
+
+    def __init__(
+        self,
+        sources: Sources,
+        own: dict[str, Any],
+        place: Place | None = None,
+        core: native.CoreId | None = None,
+        frame: int = 0,
+    ) -> None:
+        self._sources = sources
+        # What the user has assigned at the prompt.
+        self._own = own
+        self.place = place
+        self.core = place.core(core) if place is not None and core is not None else None
+        innermost = place.statement_of(self.core) if place and self.core else None
+        self.stack = list(innermost.stack())[frame:] if innermost else []
+
+    @property
+    def statement(self) -> Statement | None:
+        return self.stack[0] if self.stack else None
+
+    def evaluate(self, expression: str | types.CodeType) -> Any:
+        return eval(expression, _Names(self))
+
+    def execute(self, text: str) -> Any:
+        """Runs an expression or a statement. The first gives its value."""
+        try:
+            return self.evaluate(compile(text, "<prompt>", "eval"))
+        except SyntaxError:
+            code = compile(text, "<prompt>", "exec")
+        names = _Names(self)
+        exec(code, names)
+        assigned = {name: value for name, value in names.items() if name != "__builtins__"}
+        if taken := [name for name in assigned if name in self.names()]:
+            raise Refusal(
+                f"`{taken[0]}` is the kernel's, and the debugger changes nothing in a run"
+            )
+        self._own.update(assigned)
+        return None
+
+    def locate(self, expression: str) -> Held:
+        """The ref or the value that an expression names, with its indices."""
+        found = self._locate(ast.parse(expression.strip(), mode="eval").body)
+        if not isinstance(found, Held):
+            raise Refusal(f"`{expression.strip()}` is no ref or value of the kernel, nor a part")
+        return found
+
+    def _locate(self, node: ast.expr) -> Any:
+        match node:
+            case ast.Name(id=name):
+                return self.find(name)
+            case ast.Subscript(value=whole, slice=index):
+                in_brackets = ast.Subscript(ast.Name("__index", ast.Load()), index, ast.Load())
+                tree = ast.fix_missing_locations(ast.Expression(in_brackets))
+                code = compile(tree, "<prompt>", "eval")
+                return self._locate(whole)[eval(code, _Names(self, {"__index": np.s_}))]
+            case ast.Attribute(value=whole, attr=field):
+                owner = self._locate(whole)
+                return owner if isinstance(owner, Held) and field == "at" else getattr(owner, field)
+        return None
+
+    def names(self) -> list[str]:
+        """The function's variables, or outside the author's lines the kernel's refs."""
+        if self.statement is not None and self.statement.locals is not None:
+            return [name for name in self.statement.locals if name != "_"]
+        return list(self._refs)
+
+    def parameters(self) -> list[str]:
+        function = self.function()
+        return [name for name in self.names() if function is None or name in function.parameters]
+
+    def function(self) -> Function | None:
+        if (at := self.statement) is None:
+            return None
+        around = self._sources[at.file].functions_at(at.line)
+        return next((one for one in around if one.first_line == at.defined_at), None)
+
+    def find(self, name: str) -> Any:
+        """Gives a `Held` for each ref and value in it. Raises KeyError for an unknown name."""
+        facts = self.facts()
+        # Many programs have a `grid` of their own, which is its size.
+        if name == "grid" and name in facts:
+            return facts[name]
+        for statement in self.stack:
+            if name in (statement.locals or ()):
+                return self._decode(name, (statement.locals or {})[name], statement)
+            if statement is self.statement and name not in self._own:
+                self._refuse_if_later(name, statement)
+        for names in (self._own, facts, self._refs, *(s.globals for s in self.stack)):
+            if name in names:
+                return names[name]
+        tools = {"np": np, "refs": self._refs, "whole": types.SimpleNamespace(**self._arrays)}
+        for names in (self._module(), tools, vars(builtins)):
+            if name in names:
+                return names[name]
+        raise KeyError(name)
+
+    def _refuse_if_later(self, name: str, statement: Statement) -> None:
+        function = self.function()
+        if function is None or name not in (*function.assignments, *function.parameters):
+            return
+        if statement.locals is None:
+            if name not in self._refs:
+                raise Unavailable(
+                    f"`{name}` is not in the IR: this kernel was lowered without the debugger's "
+                    "notes, so only its refs have names"
+                )
+            return
+        later = [line for line in function.assignments.get(name, ()) if line >= statement.line]
+        where = f"line {min(later)} assigns it" if later else "no line that has run assigns it"
+        raise Unavailable(f"`{name}` is not computed yet: {where}")
+
+    def facts(self) -> dict[str, Any]:
+        if self.core is None:
+            return {}
+        id = self.core.id
+        return {
+            "grid": tuple(self.core.grid_step),
+            "device": id.device,
+            "core": id.core,
+            "subcore": id.subcore,
+            "core_kind": CORE_KINDS[id.kind],
+            "cycle": self.core.cycle,
+        }
+
+    @functools.cached_property
+    def _named_refs(self) -> list[native.NamedRef]:
+        return self.place.cursor.refs(self.core.id) if self.place and self.core else []
+
+    def _hold(self, name: str, ref: native.Ref) -> Held:
+        assert self.place is not None
+        episode = self.place.episode
+        return Held(name, ref, episode.type_of(ref.buffer), episode.shape_of(ref.buffer))
+
+    @functools.cached_property
+    def _arrays(self) -> dict[str, Held]:
+        """For a pipeline's ref, the array that its blocks are of."""
+        pairs = [(one.ref.buffer.name, one.array or one.ref) for one in self._named_refs]
+        return {name: self._hold(name, ref) for name, ref in reversed(pairs)}
+
+    @functools.cached_property
+    def _refs(self) -> dict[str, Held]:
+        refs: dict[str, Held] = {}
+        # A core that has ended has no blocks any more.
+        has_blocks = self.core is not None and not (self.core.has_ended or self.core.only_launches)
+        for one in self._named_refs:
+            name = one.ref.buffer.name
+            refs.setdefault(name, self._hold(name, one.ref) if has_blocks else self._arrays[name])
+        return refs
+
+    def _module(self) -> dict[str, Any]:
+        if self.statement is not None:
+            file = os.path.abspath(self.statement.file)
+            for module in list(sys.modules.values()):
+                if getattr(module, "__dict__", {}).get("__file__") == file:
+                    return vars(module)
+        main = vars(sys.modules["__main__"])
+        return {} if (main.get("__package__") or "").startswith("pallas_sim") else main
+
+    def _decode(self, name: str, described: Any, statement: Statement) -> Any:
+        if not isinstance(described, dict):
+            return described
+        [(form, content)] = described.items()
+
+        def part(described: Any, step: str = "") -> Any:
+            return self._decode(name + step, described, statement)
+
+        def index(described: Any) -> Any:
+            return self.read(part(described))
+
+        match form, content:
+            case "traced", [label, dtype, shape]:
+                return self._traced(name, statement, label, dtype, tuple(shape))
+            case "array", [data, dtype, shape]:
+                flat = np.frombuffer(bytes.fromhex(data), arrays.dtype_named(dtype))
+                return flat.reshape(shape)[()]
+            case "dtype", _:
+                return arrays.dtype_named(content)
+            case "span", _:
+                start, size, stride = map(int, map(index, content))
+                return slice(start, start + size * stride, None if stride == 1 else stride)
+            case "slice", _:
+                return slice(*map(index, content))
+            case "part", [whole, *steps]:
+                held = part(whole)
+                return functools.reduce(lambda ref, at: ref[tuple(map(index, at))], steps, held)
+            case "tuple" | "list", _:
+                parts = [part(one, f"[{number}]") for number, one in enumerate(content)]
+                return tuple(parts) if form == "tuple" else parts
+            case "dict", _:
+                return {key: part(one, f"[{key!r}]") for key, one in content}
+            case "fields", _:
+                return types.SimpleNamespace(**{key: part(one, f".{key}") for key, one in content})
+        return _NotKept(str(content))
+
+    def _traced(
+        self, name: str, statement: Statement, label: int, dtype: str, shape: tuple[int, ...]
+    ) -> Held:
+        assert self.place is not None and self.core is not None
+        held = self.place.cursor.variable(self.core.id, statement.index, label)
+        if held is None and name in self._refs:
+            # The kernel has closed over a ref from outside.
+            held = self._refs[name].held
+        if isinstance(held, native.Ref) and np.prod(held.shape) != np.prod(shape):
+            shape = tuple(held.shape)
+        return Held(name, held, dtype, shape, (statement.index, label))
+
+    def read_whole(self, held: Held) -> Any:
+        assert self.place is not None
+        value = held.require()
+        if isinstance(value, int):
+            return np.asarray(value).astype(arrays.dtype_named(held.dtype))[()]
+        if isinstance(value, native.Ref):
+            try:
+                value = self.place.cursor.read(value)
+            except ValueError as error:
+                raise Unavailable(str(error)) from None
+        return arrays.to_array(value, held.dtype, held.shape)
+
+    def read(self, found: Any) -> Any:
+        """Puts an array in the place of each `Held`."""
+        if isinstance(found, Held):
+            return found.narrow(self.read_whole(found))
+        return _map_parts(found, self._read_part)
+
+    def _read_part(self, part: Any) -> Any:
+        try:
+            return self.read(part)
+        except Unavailable as error:
+            return _Missing(str(error))
+
+
+class _Missing(str):
+    """Stands for a part of a container, so that the other parts can still be seen."""
+
+    def __repr__(self) -> str:
+        return f"<{self}>"
+
+
+def _map_parts(value: Any, change: Callable[[Any], Any]) -> Any:
+    """A container with no `Held` in it may be the program's own, and stays the same object."""
+    if not _has_held(value, 0):
+        return value
+    if type(value) is dict:
+        return {key: change(part) for key, part in value.items()}
+    if type(value) is types.SimpleNamespace:
+        return types.SimpleNamespace(**_map_parts(vars(value), change))
+    return type(value)(map(change, value))
+
+
+def _has_held(value: Any, depth: int) -> bool:
+    if type(value) is types.SimpleNamespace:
+        value = vars(value)
+    parts = value.values() if type(value) is dict else value if type(value) in (tuple, list) else ()
+    return isinstance(value, Held) or (depth < 8 and any(_has_held(p, depth + 1) for p in parts))
+
+
+class _Names(dict[str, Any]):
+    """The globals of an expression. It reads only the arrays that the expression names."""
+
+    def __init__(self, scope: Scope, given: dict[str, Any] | None = None) -> None:
+        super().__init__(given or {})
+        self._read = functools.cache(lambda name: scope.read(scope.find(name)))
+
+    def __missing__(self, name: str) -> Any:
+        return self._read(name)
