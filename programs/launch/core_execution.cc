@@ -94,10 +94,10 @@ void CoreExecution::WaitAt(const View& ref, int64_t amount, const Site* site) {
 
 void CoreExecution::Wait(Semaphore& semaphore, int64_t amount, const Site* site,
                          std::span<const Site* const> feeders) {
-  CatchUp(site);
   awaited_ = &semaphore;
   awaited_amount_ = amount;
   feeders_ = feeders;
+  CatchUp(site);
   Await(core_, semaphore, amount, site, events_);
   awaited_ = nullptr;
 }

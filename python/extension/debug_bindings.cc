@@ -57,7 +57,8 @@ void BindPlaces(nb::module_& module) {
       .def_ro("name", &BufferFacts::name)
       .def_ro("operand", &BufferFacts::operand)
       .def_prop_ro("owner", [](const BufferFacts& self) { return self.key.owner; })
-      .def_prop_ro("index", [](const BufferFacts& self) { return self.key.index; })
+      .def("is_same",
+           [](const BufferFacts& self, const BufferFacts& other) { return self.key == other.key; })
       .def_prop_ro("space", [](const BufferFacts& self) { return NameOf(self.space); })
       .def_prop_ro("width", [](const BufferFacts& self) { return BitsOf(self.type); })
       .def_prop_ro("shape", [](const BufferFacts& self) { return ListOf(self.shape); });
@@ -159,6 +160,10 @@ void BindStates(nb::module_& module) {
       .def_ro("number", &KernelCall::number)
       .def_prop_ro("name", [](const KernelCall& self) { return Printable(self.spec.name); })
       .def_prop_ro("lines", &LinesIn<&KernelCall::site, KernelCall>)
+      .def("place_in_mesh",
+           [](const KernelCall& self, int device) {
+             return self.mesh != nullptr ? Printable(self.mesh->PlaceOf(device)) : "";
+           })
       .def("statements", &StatementsOf);
   nb::class_<SemaphoreState>(module, "Semaphore")
       .def_ro("name", &SemaphoreState::name)

@@ -85,7 +85,8 @@ class Simulation:
         self._target.is_strict = bool(options.strict)
         self._target.is_timing_only = bool(options.timing_only)
         self._target.notes_variables = bool(debuggers or options.capture)
-        self._target.attend = self._debugged.attend if self._debugged else None
+        if self._debugged is not None:
+            self._target.attend, self._debugged.settle = self._debugged.attend, self._target.settle
         self._chip_name = self._target.chip.name
         self.slice = (
             f"{_terminal.counted(len(self._target.places), 'device')} of {self._chip_name}"
@@ -233,7 +234,7 @@ class Simulation:
             self.keep(self.take_findings())
             self._gather()
             if self._debugged is not None:
-                self._debugged.amend(self._own)
+                self._debugged.end(self._own)
             self._concluded = True
             if self._children is not None:
                 self._own.merge(self._children.close())

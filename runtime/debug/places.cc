@@ -18,10 +18,12 @@ void ForEachRunOf(const Access& access, absl::FunctionRef<void(BitRange)> visit)
 
 // A gate of the debugger's own, which tells nobody and numbers no origin.
 struct QuietGate {
-  QuietGate(const Core& core, bool fills_with_ones)
+  explicit QuietGate(bool fills_with_ones)
       : gate(core, events, origins, pool, jobs,
              {.track_undefined = false, .fills_with_ones = fills_with_ones}) {}
 
+  Launch launch;
+  Core core{.launch = &launch};
   Events events;
   Origins origins;
   ThreadPool threads{1};
@@ -94,10 +96,10 @@ ValueCopy ValueCopy::Of(const OpValue& value) {
           copy(value.undefined)};
 }
 
-ValueCopy ValuesOf(const View& view, const Core& core, bool fills_with_ones) {
+ValueCopy ValuesOf(const View& view, Cycles now, bool fills_with_ones) {
   View inside = view;
   inside.Clip();
-  if (IsSemaphore(view.type)) return CountsOf(inside, core.now);
+  if (IsSemaphore(view.type)) return CountsOf(inside, now);
   ValueCopy copy{.type = view.type, .shape = view.shape()};
   if (!view.buffer->has_values() || view.elements() == 0) return copy;
 
@@ -122,7 +124,7 @@ ValueCopy ValuesOf(const View& view, const Core& core, bool fills_with_ones) {
   std::string data(source.bytes(), 0);
   std::string shadow(source.bytes(), 0);
   if (inside.elements() > 0) {
-    const QuietGate quiet(core, fills_with_ones);
+    const QuietGate quiet(fills_with_ones);
     const ReadLease lease = quiet.gate.ReadUnannounced(source, nullptr);
     lease.CopyTo(BytesIn(data));
     lease.CopyShadowTo(BytesIn(shadow));
@@ -133,11 +135,11 @@ ValueCopy ValuesOf(const View& view, const Core& core, bool fills_with_ones) {
   return copy;
 }
 
-bool IsUnwritten(Buffer& buffer, int64_t bit, const Core& core, bool fills_with_ones) {
+bool IsUnwritten(Buffer& buffer, int64_t bit, bool fills_with_ones) {
   if (!buffer.has_values()) return false;
   const View element{
       .buffer = &buffer, .type = buffer.type, .offset = bit - bit % BitsOf(buffer.type)};
-  const QuietGate quiet(core, fills_with_ones);
+  const QuietGate quiet(fills_with_ones);
   const ReadLease lease = quiet.gate.ReadUnannounced(Footprint(element), nullptr);
   uint32_t shadow = 0;
   lease.CopyShadowTo(reinterpret_cast<std::byte*>(&shadow));

@@ -62,9 +62,9 @@ struct ValueCopy {
 
 // All of a view that is within bounds, or for semaphores what they hold at `now`. Padding is
 // undefined. No job may be writing the buffer.
-ValueCopy ValuesOf(const View& view, const Core& core, bool fills_with_ones);
+ValueCopy ValuesOf(const View& view, Cycles now, bool fills_with_ones);
 // Whether nothing that was stored at this bit counts any longer, if anything ever was.
-bool IsUnwritten(Buffer& buffer, int64_t bit, const Core& core, bool fills_with_ones);
+bool IsUnwritten(Buffer& buffer, int64_t bit, bool fills_with_ones);
 int64_t CountOf(const Semaphore& semaphore, Cycles now);
 
 // The first of the sorted `bits` that the access meets, and how many of its bits come before that.

@@ -87,7 +87,7 @@ std::vector<bool> Replay::Unwritten() {
   std::vector<bool> unwritten;
   for (const Watch& watch : goal_.watches) {
     Buffer* buffer = Find(watch.buffer.key);
-    unwritten.push_back(buffer != nullptr && IsUnwritten(*buffer, watch.bits.at(0).begin, Core(),
+    unwritten.push_back(buffer != nullptr && IsUnwritten(*buffer, watch.bits.at(0).begin,
                                                          own_machine_.options().fill_nan));
   }
   return unwritten;

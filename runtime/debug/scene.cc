@@ -167,8 +167,7 @@ ValueCopy Scene::Read(const DetachedRef& ref) const {
     throw std::invalid_argument(absl::StrCat("the launch of `", ref.buffer.name, "` is over"));
   if (ref.view.overrun.has_value())
     throw std::invalid_argument(absl::StrCat("this part of `", buffer->name, "` is out of bounds"));
-  return ValuesOf(ref.On(*buffer), Core{.now = TimeOf(buffer->owner)},
-                  cursor_.machine().options().fill_nan);
+  return ValuesOf(ref.On(*buffer), TimeOf(buffer->owner), cursor_.machine().options().fill_nan);
 }
 
 int64_t Scene::LastBegun(const CoreId& core, std::span<const int> statements,

@@ -217,12 +217,12 @@ def test_a_ring_of_four_devices_from_the_sample_launch_configuration(editor):
         ALL_GATHER,
         {
             "line": line_of(ALL_GATHER, "copy.wait()"),
-            "condition": "device == 2",
+            "condition": "device == 3",
             "hitCondition": "3",
         },
     )
     editor.move("continue")
-    assert editor.evaluate("(device, step)") == "(2, 2)"
+    assert editor.evaluate("(device, step)") == "(3, 2)"
     assert any(
         "remote copy" in c["value"] for c in editor.children(editor.scope("Copies")).values()
     )

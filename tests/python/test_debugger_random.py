@@ -111,7 +111,7 @@ def launch(path, x, far, devices):
             pltpu.SemaphoreType.DMA((STEPS * SLOTS,)),
         ],
     )
-    mesh, spec = jax.make_mesh((devices,), ("ring",)), jax.P("ring")
+    mesh, spec = jax.sharding.Mesh(jax.devices(), ("ring",)), jax.P("ring")
     arrays = [jax.device_put(np.concatenate(a), jax.NamedSharding(mesh, spec)) for a in (x, far)]
     jax.jit(jax.shard_map(call, mesh=mesh, in_specs=spec, out_specs=spec, check_vma=False))(*arrays)
 

@@ -105,22 +105,19 @@ def test_a_ring_of_four_devices(terminal):
     ask = terminal("pallas_sim", "debug", "--devices", 4, ALL_GATHER)
     ask(f"b {line_of(ALL_GATHER, 'copy.wait()')}, device == 3 and step == 2")
     assert "[device 3, tensor core 0]" in ask("c")
-    assert (
-        ask("p [not block.mask.any() for block in out_hbm][1:], shard.shape")
-        == "([True, True, True], (8, 128))"
-    )
-    assert (
-        "out_hbm[1, 0:8, 0:128] (HBM of device 3) -> out_hbm[1, 0:8, 0:128] (HBM of device 0)"
-        in ask("copies")
-    )
+    # The ring goes round the chips of a square: 0, 1, 3, 2.
+    waits = f"device 2, tensor core 0 (ring=3): waits at {place_of(ALL_GATHER, 'copy.wait()')}"
+    assert waits in ask("cores")
+    assert "(HBM of device 3) -> out_hbm[0, 0:8, 0:128] (HBM of device 2)" in ask("copies")
     starts = place_of(ALL_GATHER, "copy.start()")
-    assert f"remote copy at {starts}, on device 2" in ask("why out_hbm[1, 2, 3]")
+    assert f"remote copy at {starts}, on device 1" in ask("why out_hbm[0, 2, 3]")
     trail = ask("follow")
-    assert f"remote copy at {starts}, on device 1" in trail
-    assert trail.endswith("x_hbm[2, 3] (HBM of device 1) is an element of the launch's input 0.")
-    value = ask("p out_hbm[1, 2, 3]")
-    assert "[device 1, tensor core 0]" in ask("device 1") or "device 1" in ask("w")
-    assert ask("p device, x_hbm[2, 3]") == f"(1, {value})"
+    assert f"remote copy at {starts}, on device 0" in trail
+    assert trail.endswith("x_hbm[2, 3] (HBM of device 0) is an element of the launch's input 0.")
+    value, note = ask("p shard[2, 3]").splitlines()
+    assert note == "note: out_hbm[3, 0:8, 0:128] shows already what a copy in flight will bring"
+    assert "[device 0, tensor core 0]" in ask("device 0")
+    assert ask("p device, x_hbm[2, 3]") == f"(0, {value})"
     ask(f"b {place_of(RING, 'pl.semaphore_wait(barrier)')}, device == 0")
     assert "wait_for_right_neighbour()  [device 0" in ask("reverse-continue")
     assert "ring.wait_for_right_neighbour()" in ask("up")

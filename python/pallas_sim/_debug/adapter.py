@@ -18,7 +18,7 @@ from pallas_sim._debug.errors import Refusal
 from pallas_sim._debug.navigator import Cause, Halt
 from pallas_sim._debug.protocol import Connection, Message
 from pallas_sim._debug.source import Sources
-from pallas_sim._debug.views import Views
+from pallas_sim._debug.views import PROGRAM, Views
 from pallas_sim._errors import UsageError
 
 _CAPABILITIES = dict.fromkeys(
@@ -131,12 +131,11 @@ class Adapter:
             if method is None and name not in _ENDINGS:
                 raise Refusal(f"pallas-sim does not support the request `{name}`")
             body = method(arguments) if method else None
-        except GoOn:
-            self._connection.answer(request, {"result": "", "variablesReference": 0})
-            self._connection.event("continued", threadId=1, allThreadsContinued=True)
-            raise
-        except Quit:
-            self._connection.answer(request, {"result": "", "variablesReference": 0})
+        except (GoOn, Quit):
+            # The user has typed `c` or `q` into the editor's console.
+            if name == "evaluate":
+                self._connection.answer(request, {"result": "", "variablesReference": 0})
+                self._connection.event("continued", threadId=PROGRAM, allThreadsContinued=True)
             raise
         except (Exception, SystemExit) as error:
             return self._connection.answer(request, error=errors.describe(error))

@@ -66,7 +66,7 @@ class Watchpoint(Point):
 
 def watch_of(where: str, region: Held) -> Watchpoint:
     ref = region.require()
-    if not isinstance(ref, native.Ref) or "sem" in ref.type:
+    if not isinstance(ref, native.Ref) or region.is_semaphore:
         raise Refusal(f"`{where}` is not in memory: only a ref of data can be watched")
     bits = ref.bits_of(np.unique(region.elements()).tolist())
     if not bits:

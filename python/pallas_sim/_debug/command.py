@@ -58,6 +58,7 @@ def between_prompts(
         debugger.halt_outside(entry)
         error = program()
         if not debugger.has_quit and not isinstance(error, KeyboardInterrupt | UsageError):
+            debugger.halt_at_late_findings(settles=True)
             debugger.halt_outside(ending("The program", error))
     return None if debugger.has_quit else error
 
@@ -111,7 +112,7 @@ def _run_capture(debugger: Debugger, flags: argparse.Namespace, path: str, entry
     report.timing_only = capture.options.engine.timing_only
     report.merge(session.findings(None))
     report.merge(session.launches(0))
-    attachment.amend(report)
+    attachment.end(report)
     problems = _report.write(report, options, Path.cwd())
     _terminal.say(report.describe(_terminal.wants_color(sys.stderr), not flags.quiet))
     if problems:

@@ -97,7 +97,7 @@ class Console(Commands):
             # The last three are what a closed input raises.
             self.say("")
             raise Quit from None
-        if not _terminal._is_terminal(sys.stdin):
+        if not _has_terminal():
             self.say("")
         return line
 
@@ -135,7 +135,7 @@ class Console(Commands):
 
     @contextlib.contextmanager
     def _completing(self) -> Iterator[None]:
-        if not _terminal._is_terminal(sys.stdin) or not importlib.util.find_spec("readline"):
+        if not _has_terminal() or not importlib.util.find_spec("readline"):
             yield
             return
         import readline
@@ -195,3 +195,10 @@ class Console(Commands):
 
 def _is_libedit(readline: object) -> bool:
     return "libedit" in (readline.__doc__ or "")
+
+
+def _has_terminal() -> bool:
+    try:
+        return sys.stdin.isatty()
+    except (AttributeError, ValueError):
+        return False

@@ -1,6 +1,5 @@
 """Holds the program's launches for a front end, which is the console or the editor's adapter."""
 
-import concurrent.futures
 import contextlib
 import dataclasses
 import json
@@ -10,13 +9,13 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any, Protocol
 
-from pallas_sim import _engine, _run
+from pallas_sim import _engine, _report, _run
 from pallas_sim._debug import native
 from pallas_sim._debug.breakpoints import Breakpoint
 from pallas_sim._debug.errors import Refusal
 from pallas_sim._debug.kernels import Kernel
 from pallas_sim._debug.navigator import Cause, Halt, Navigator
-from pallas_sim._debug.places import PATIENCE_SECONDS, Episode, Place, run_to
+from pallas_sim._debug.places import PATIENCE_SECONDS, Episode, Place
 from pallas_sim._debug.source import Sources
 
 # What the copies of launches' inputs may take: those of the last, and those of all before it.
@@ -44,15 +43,45 @@ class Attachment:
     live: native.LiveRun
     session: _engine.Session
     kernels: dict[int, Kernel] = dataclasses.field(default_factory=dict)
+    # See Target.settle.
+    settle: Callable[[], None] = lambda: None
 
     def attend[T](self, program: Callable[[], T]) -> T:
         return self.debugger.attend(self, program)
 
-    def amend(self, report: _engine.Report) -> None:
+    def end(self, report: _engine.Report) -> None:
         """A program that the user has ended was not interrupted, but is not all checked either."""
+        self.debugger.attachments.remove(self)
+        self.debugger.note_late(report)
         if self.debugger.has_quit:
             report.findings = [one for one in report.findings if one.kind != "interrupted"]
             report.not_checked |= {"the rest of the program, which the debugger has ended"}
+
+
+class _Outcome[T]:
+    """A program on a thread of its own. A future would put its frames into the user's tracebacks."""
+
+    def __init__(self, program: Callable[[], T]) -> None:
+        self._program = program
+        self._value: T
+        self._error: BaseException | None = None
+        self.is_known = threading.Event()
+
+    def start(self, then: Callable[[], None]) -> None:
+        def run() -> None:
+            try:
+                self._value = self._program()
+            except BaseException as error:
+                self._error = error
+            self.is_known.set()
+            then()
+
+        threading.Thread(target=run, name="pallas-sim program", daemon=True).start()
+
+    def result(self) -> T:
+        if self._error is not None:
+            raise self._error
+        return self._value
 
 
 class Debugger:
@@ -66,14 +95,18 @@ class Debugger:
         # One thread at a time talks to the user.
         self._turn = threading.RLock()
         self._talker: threading.Thread | None = None
+        # Those of the runs that have not ended, and those of the programs that are running.
+        self.attachments: list[Attachment] = []
         self._running: list[Attachment] = []
         self._wants_pause = False
-        self._told_findings: set[str] = set()
+        self._told_findings: set[object] = set()
+        self._late_findings: list[dict[str, Any]] = []
 
     def open_session(self, options: _engine.SessionOptions) -> Attachment:
         live = native.LiveRun(_MOST_BYTES_OF_LAST)
         live.debug(options)
-        return Attachment(self, live, _engine.open_session(options))
+        self.attachments.append(Attachment(self, live, _engine.open_session(options)))
+        return self.attachments[-1]
 
     @contextlib.contextmanager
     def installed(self) -> Iterator[None]:
@@ -175,27 +208,27 @@ class Debugger:
             raise Refusal("no kernel can be launched from the prompt")
         if self.has_quit:
             raise self.quit_error()
-        live = attachment.live
-        with concurrent.futures.ThreadPoolExecutor(1, "pallas-sim program") as thread:
-            self._running.append(attachment)
-            live.set_steered(True)
-            if self._wants_pause:
-                live.pause()
-            try:
-                outcome = thread.submit(program)
-                outcome.add_done_callback(lambda _: live.wake())
-                while not outcome.done():
-                    self._serve(attachment)
-            except BaseException as error:
-                self.has_quit = isinstance(error, Quit)
-                attachment.session.interrupt()
+        live, outcome = attachment.live, _Outcome(program)
+        self._running.append(attachment)
+        live.set_steered(True)
+        if self._wants_pause:
+            live.pause()
+        try:
+            outcome.start(live.wake)
+            while not outcome.is_known.is_set():
+                self._serve(attachment)
+        except BaseException as error:
+            self.has_quit = isinstance(error, Quit)
+            attachment.session.interrupt()
+            live.set_steered(False)
+            outcome.is_known.wait()
+            raise self.quit_error() if self.has_quit else error from None
+        finally:
+            self._running.remove(attachment)
+            if attachment not in self._running:
                 live.set_steered(False)
-                raise self.quit_error() if self.has_quit else error from None
-            finally:
-                self._running.remove(attachment)
-                if attachment not in self._running:
-                    live.set_steered(False)
-        if self._wants_pause and not self._running and outcome.exception() is None:
+        self.halt_at_late_findings(settles=False)
+        if self._wants_pause and not self._running:
             self.halt_outside(Halt(Cause.PAUSE, None, "Interrupted, outside any kernel."))
         return outcome.result()
 
@@ -250,43 +283,68 @@ class Debugger:
         history[:] = [*(one for one in earlier if not one.recording.is_lost), episode]
         return episode
 
-    def _halt_for_finding(self, live: native.LiveRun, place: Place) -> Halt | None:
+    def _news_of(self, findings: list[dict[str, Any]]) -> list[dict[str, Any]]:
         """One that is allowed, or that the log folds into an earlier one, is no reason to halt."""
-        findings = json.loads(live.findings())
-        new = [f for f in findings if not f["allowed"] and f["key"] not in self._told_findings]
-        if not new:
-            return None
-        self._told_findings.update(finding["key"] for finding in new)
+        new = [f for f in findings if not f.get("allowed") and _key_of(f) not in self._told_findings]
+        self._told_findings.update(map(_key_of, new))
+        return new
+
+    def _halt_for_finding(self, live: native.LiveRun, place: Place) -> Halt | None:
+        new = self._news_of(json.loads(live.findings()))
         core, _, _, place.cycle = live.place_of_finding()
-        return Halt(Cause.FINDING, core, "\n".join(finding["text"] for finding in new).rstrip())
+        text = "\n".join(finding["text"] for finding in new).rstrip()
+        return Halt(Cause.FINDING, core, text) if new else None
 
     def _seek_finding(self, live: native.LiveRun, present: Place, halt: Halt) -> None:
         """Some findings show only later, as a NaN does. The run then goes back to their line."""
         core, lines, grid_step, cycle = live.place_of_finding()
         state = live.core(core) if core else None
-        if core is None or state is None or not lines or not present.moment:
-            return
-        kernel, here = present.kernel_of(state), present.statement_of(state)
-        there = [s for s in kernel.statements if (s.file, s.line) == lines[0] and not s.is_return]
-        if not there or (here is not None and state.cycle == cycle):
-            return
-        tests = [native.RangeTest(native.Subject.grid, *s, s[1]) for s in enumerate(grid_step)]
-        traps = [native.Trap(kernel.number, statement.index, core, tests) for statement in there]
-        goal, found = native.Goal(present.moment, traps, [], False), 0
-        replay = present.episode.replay()
-        while True:
-            place = Place(present.episode, replay, run_to(replay, goal))
-            state = replay.core(core)
-            if place.stop.core == core and state and place.statement_of(state) in there:
-                if found and state.cycle > cycle:
-                    break
-                found = place.moment
-            if place.moment >= present.moment:
-                break
-        if found:
+        if core and state and lines and (state.statement < 0 or state.cycle != cycle):
+            self._go_back(halt, present.episode.find(core, lines[0], grid_step, cycle), core)
+
+    def _go_back(self, halt: Halt, place: Place | None, core: native.CoreId) -> None:
+        if place is not None:
             halt.text += "\nThe run has gone back to that line."
-            self.navigator.show(present.episode.place_at(found), core)
+            self.navigator.show(place, core)
             self.navigator.stands_for_present = True
+
+    def halt_at_late_findings(self, *, settles: bool) -> None:
+        """Some come between launches, as when undefined data reaches the program's results.
+
+        `settles` says that the program will not slice or mask its results any more.
+        """
+        if self._running or self.has_quit:
+            return
+        for attachment in self.attachments:
+            if settles:
+                attachment.settle()
+            self.note_late(attachment.session.findings(None))
+        late, self._late_findings = self._late_findings, []
+        for finding in late:
+            halt = Halt(Cause.FINDING, None, finding["text"].rstrip())
+            with contextlib.suppress(Refusal):
+                self._seek_late_finding(finding, halt)
+            self.halt_outside(halt)
+
+    def note_late(self, report: _engine.Report) -> None:
+        records = _report.records(one for one in report.findings if not one.origin)
+        self._late_findings += self._news_of([one for one in records if one.kind != "interrupted"])
+
+    def _seek_late_finding(self, finding: dict[str, Any], halt: Halt) -> None:
+        """Goes to the first pass through its line, in the last launch of its kernel."""
+        for episode in reversed(self.navigator.history):
+            if finding["kernel"] in [kernel.name for kernel in episode.kernels.values()]:
+                self.navigator.show_end_of(episode)
+                cores = self.navigator.require_place().cursor.cores()
+                for site in finding["sites"][:1]:
+                    for id in (core.id for core in cores if str(core.id) == site["core"]):
+                        self._go_back(halt, episode.find(id, (site["file"], site["line"])), id)
+                return
+
+
+def _key_of(finding: dict[str, Any]) -> object:
+    lines = frozenset((site["file"], site["line"]) for site in finding["sites"][:2])
+    return finding["kind"], lines or finding["message"]
 
 
 _BETWEEN_MOMENTS = (native.Reason.round_begin, native.Reason.finding)

@@ -11,6 +11,7 @@ from pallas_sim._debug.errors import Refusal
 from pallas_sim._debug.kernels import Statement, place_of
 from pallas_sim._debug.navigator import Navigator
 from pallas_sim._debug.places import likeliest_of
+from pallas_sim._debug.variables import Scope
 from pallas_sim._debug.why import Inquiry
 
 _LISTED_LINES = 11
@@ -27,29 +28,36 @@ class Looking:
         self._inquiry: Inquiry | None = None
         self._next_listed: int | None = None
 
-    def text_of(self, expression: str, form: Callable[[Any], str] = repr) -> str:
-        value = self.navigator.scope().evaluate(expression.strip())
-        with arrays.printing():
-            return form(value)
-
     def text_or_error(self, expression: str) -> str:
         try:
-            return self.text_of(expression)
+            with arrays.printing():
+                return repr(self.navigator.scope().evaluate(expression.strip()))
         except Exception as error:
             return f"<{errors.describe(error)}>"
 
     def execute(self, text: str) -> None:
-        if (value := self.navigator.scope().execute(text.strip())) is not None:
-            with arrays.printing():
-                self.say(repr(value))
+        scope = self.navigator.scope()
+        if (value := scope.execute(text.strip())) is not None:
+            self._show(value, scope)
 
-    def do_p(self, expression: str) -> None:
+    def _show(self, value: Any, scope: Scope, form: Callable[[Any], str] = repr) -> None:
+        with arrays.printing():
+            self.say(form(value))
+        if scope.place is None:
+            return
+        for copy in scope.place.cursor.copies():
+            if any(map(copy.target.is_same, scope.buffers_read)):
+                target = words.region(scope.place.episode, copy.target, copy.target_extent)
+                self.say(f"note: {target} shows already what a copy in flight will bring")
+
+    def do_p(self, expression: str, form: Callable[[Any], str] = repr) -> None:
         """p EXPR: print any Python expression. Refs and values are NumPy arrays."""
-        self.say(self.text_of(expression))
+        scope = self.navigator.scope()
+        self._show(scope.evaluate(expression), scope, form)
 
     def do_pp(self, expression: str) -> None:
         """pp EXPR: pretty-print it."""
-        self.say(self.text_of(expression, pprint.pformat))
+        self.do_p(expression, pprint.pformat)
 
     def do_whatis(self, expression: str) -> None:
         """whatis EXPR: print its type and shape, and for a ref its memory."""
@@ -93,7 +101,7 @@ class Looking:
         elif all(other.has_ended for other in scope.place.cursor.cores()):
             launch = place_of(kernel.launched_at[:1])
             self.say(f"At the end of `{kernel.name}`, launched at {launch}  [{core.id}]")
-            self.say(f"Its refs are now the whole arrays: {', '.join(scope.names())}")
+            self.say(f"Its refs are now the whole arrays: {', '.join(scope.data_refs())}")
         else:
             self.say(f"In `{kernel.name}`, {core.id} {words.activity(scope.place, core)}.")
 
@@ -175,7 +183,9 @@ class Looking:
         place = self.navigator.require_place()
         for number, core in enumerate(place.cursor.cores()):
             mark = "*" if core.id == self.navigator.core else " "
-            self.say(f"{mark} {number:2}  {core.id}: {words.activity(place, core)}")
+            mesh = core.kernel.place_in_mesh(core.id.device)
+            name = f"{core.id} ({mesh})" if mesh else core.id
+            self.say(f"{mark} {number:2}  {name}: {words.activity(place, core)}")
 
     def do_core(self, text: str) -> None:
         """core N: turn to the core with that number in `cores`, or to `vector subcore 3`."""

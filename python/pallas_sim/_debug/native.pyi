@@ -20,11 +20,11 @@ class Buffer:
     name: str
     operand: int
     owner: CoreId
-    index: int
     space: str
     # In bits.
     width: int
     shape: list[int]
+    def is_same(self, other: Buffer, /) -> bool: ...
 
 class Ref:
     buffer: Buffer
@@ -116,6 +116,7 @@ class Kernel:
     number: int
     name: str
     lines: Lines
+    def place_in_mesh(self, device: int, /) -> str: ...
     def statements(self) -> list[tuple[int, bool, bytes, Lines]]: ...
 
 class Semaphore:

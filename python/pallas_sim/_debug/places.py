@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections.abc import Sequence
 
 from pallas_sim import _engine
 from pallas_sim._debug import native
@@ -48,6 +49,35 @@ class Episode:
     def place_at(self, moment: int) -> "Place":
         replay = self.replay()
         return Place(self, replay, run_to(replay, native.Goal(moment, [], [], False)))
+
+    def find(
+        self,
+        core: native.CoreId,
+        line: tuple[str, int],
+        grid_step: Sequence[int] = (),
+        cycle: int = -1,
+    ) -> "Place | None":
+        """The core's last pass through the line that begins by `cycle`, or else its first."""
+        tests = [native.RangeTest(native.Subject.grid, d, at, at) for d, at in enumerate(grid_step)]
+        there = [
+            (kernel.number, statement.index)
+            for kernel in self.kernels.values()
+            for statement in kernel.statements
+            if (statement.file, statement.line) == line and not statement.is_return
+        ]
+        if not there or not self.last_moment:
+            return None
+        traps = [native.Trap(*statement, core, tests) for statement in there]
+        goal, replay = native.Goal(self.last_moment, traps, [], False), self.replay()
+        found = moment = 0
+        while moment < self.last_moment:
+            stop = run_to(replay, goal)
+            moment, state = stop.moment, replay.core(core)
+            if stop.core == core and state and (state.kernel.number, state.statement) in there:
+                if found and state.cycle > cycle:
+                    break
+                found = moment
+        return self.place_at(found) if found else None
 
 
 def run_to(replay: native.Cursor, goal: native.Goal) -> native.Stop:

@@ -70,7 +70,9 @@ class _Plugin:
     def _while_captured(self) -> Generator[None, Any, Any]:
         self._is_in_test = True
         try:
-            return (yield)
+            result = yield
+            self.debugger.halt_at_late_findings(settles=True)
+            return result
         finally:
             self._is_in_test = False
 
@@ -83,4 +85,5 @@ class _Plugin:
 
     def pytest_exception_interact(self, node: Any, call: pytest.CallInfo[Any]) -> None:
         if self.debugger.navigator.history and call.excinfo is not None:
+            self.debugger.halt_at_late_findings(settles=True)
             self.debugger.halt_outside(ending(node.nodeid, call.excinfo.value))

@@ -38,6 +38,10 @@ class Held:
     def __getitem__(self, index: Any) -> "Held":
         return dataclasses.replace(self, indices=(*self.indices, index))
 
+    @property
+    def is_semaphore(self) -> bool:
+        return isinstance(self.held, native.Ref) and "semaphore" in self.held.type
+
     def narrow(self, array: Any) -> Any:
         return functools.reduce(lambda whole, index: whole[index], self.indices, array)
 
@@ -59,7 +63,7 @@ class _NotKept:
     kind: str
 
     def __repr__(self) -> str:
-        return f"<a {self.kind}, which existed only while the kernel was traced>"
+        return f"<{self.kind}, which existed only while the kernel was traced>"
 
 
 class Scope:
@@ -80,6 +84,7 @@ class Scope:
         self.core = place.core(core) if place is not None and core is not None else None
         innermost = place.statement_of(self.core) if place and self.core else None
         self.stack = list(innermost.stack())[frame:] if innermost else []
+        self.buffers_read: list[native.Buffer] = []
 
     @property
     def statement(self) -> Statement | None:
@@ -130,6 +135,9 @@ class Scope:
         if self.statement is not None and self.statement.locals is not None:
             return [name for name in self.statement.locals if name != "_"]
         return list(self._refs)
+
+    def data_refs(self) -> list[str]:
+        return [name for name, ref in self._refs.items() if not ref.is_semaphore]
 
     def parameters(self) -> list[str]:
         function = self.function()
@@ -277,6 +285,7 @@ class Scope:
         if isinstance(value, int):
             return np.asarray(value).astype(arrays.dtype_named(held.dtype))[()]
         if isinstance(value, native.Ref):
+            self.buffers_read.append(value.buffer)
             try:
                 value = self.place.cursor.read(value)
             except ValueError as error:

@@ -42,6 +42,8 @@ class Inquiry:
         self.write: native.Write | None = None
 
     def begin(self, scope: Scope, held: Held) -> None:
+        if held.is_semaphore:
+            raise Refusal("`why` is for data. `semaphores` and `copies` show what feeds this")
         place, whole = scope.place, scope.read_whole(held)
         assert place is not None and scope.core is not None
         elements = held.elements().ravel()
@@ -63,10 +65,6 @@ class Inquiry:
         self._offer()
 
     def _begin_in_memory(self, place: Place, ref: native.Ref, position: int, title: str) -> None:
-        if "sem" in ref.type:
-            raise Refusal(
-                "`why` is for data. `semaphores` and `copies` show what feeds a semaphore"
-            )
         # The next moment of a deadlock, or of a finding at a launch's end, never comes.
         moment = place.moment + (place.is_between_moments and not place.episode.is_after_round)
         leads: list[_Lead] = []
