@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import types
 from collections.abc import Sequence
 from typing import Any
 
@@ -72,6 +73,8 @@ def summary(value: Any) -> str:
     """One line, which for a large array has its range and what is wrong in it."""
     if type(value) in (tuple, list) and any(np.ndim(p) for p in value if isinstance(p, np.ndarray)):
         return f"a {type(value).__name__} of {len(value)}"
+    if type(value) is types.SimpleNamespace:
+        return f"the fields {', '.join(vars(value))}"
     if not isinstance(value, np.ndarray) or value.dtype.kind in "OSU" or value.size <= 1:
         with printing():
             text = "undefined" if value is np.ma.masked else " ".join(repr(value).split())

@@ -1,5 +1,6 @@
 """The commands that move, and those that say where to stop."""
 
+import re
 from collections.abc import Callable
 
 from pallas_sim._debug import breakpoints, native, source, steps
@@ -57,9 +58,7 @@ class Commands(Looking):
         argument = argument.strip()
         name = ABBREVIATIONS.get(word, word.replace("-", "_") if word[:8] == "reverse-" else word)
         command = getattr(self, f"do_{name}", None)
-        is_operator = argument[:1] in ("=", "*", "/", "@", "<", ">", "%", "&") or (
-            argument[:2] in ("+ ", "- ", "!=") and name not in ("p", "pp")
-        )
+        is_operator = re.match(r"=|([-+*/@<>%&|!]=|[-+*/@<>%&|]{1,2}) ", argument) and name != "p"
         return None if command is None or is_operator else (command, argument)
 
     def run(self, line: str) -> None:

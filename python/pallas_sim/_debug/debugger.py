@@ -285,7 +285,9 @@ class Debugger:
 
     def _news_of(self, findings: list[dict[str, Any]]) -> list[dict[str, Any]]:
         """One that is allowed, or that the log folds into an earlier one, is no reason to halt."""
-        new = [f for f in findings if not f.get("allowed") and _key_of(f) not in self._told_findings]
+        new = [
+            f for f in findings if not f.get("allowed") and _key_of(f) not in self._told_findings
+        ]
         self._told_findings.update(map(_key_of, new))
         return new
 

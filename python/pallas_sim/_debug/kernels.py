@@ -25,6 +25,8 @@ class Statement:
     # As _jax/contents.py describes them. The first is None in a kernel that was lowered without.
     locals: dict[str, Any] | None
     globals: dict[str, Any]
+    # The indices of the `emit_pipeline`s around it.
+    step: list[Any]
     # The line of a statement that spans several may come round again, with nothing changed.
     is_repeat: bool = False
 
@@ -100,6 +102,7 @@ _NOTE = {
     "defined_at": int,
     "locals": dict,
     "globals": dict,
+    "step": list,
 }
 
 
@@ -117,7 +120,7 @@ def _facts_from_source(sources: Sources, file: str, line: int) -> dict[str, Any]
     # A decorator's line is run by the function around the one that it decorates.
     around = [one for one in sources[file].functions_at(line) if one.first_line < line]
     name, first = (around[0].name, around[0].first_line) if around else ("?", 0)
-    return dict(zip(_NOTE, (file, line, name, first, None, {}), strict=True))
+    return dict(zip(_NOTE, (file, line, name, first, None, {}, []), strict=True))
 
 
 def place_of(lines: list[tuple[str, int]]) -> str:

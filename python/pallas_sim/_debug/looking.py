@@ -94,7 +94,7 @@ class Looking:
         if (statement := scope.statement) is not None:
             if statement.is_return:
                 self.say("--Return--")
-            where = words.core_at(core.id, core.grid_step)
+            where = words.core_at(core.id, scope.place.grid_of(core))
             self._show_frame(statement, "> ", f"  [{where}]")
             if core.awaited is not None:
                 self.say(f"It {words.activity(scope.place, core)}.")

@@ -109,7 +109,8 @@ class Navigator:
             point = self._watched[write.watch]
             if self._is_hit(point, place, write.core, halt, counts):
                 halt.cause, halt.core = Cause.WATCH, write.core
-                halt.text += f"{point.title}: {point.where} is written by {words.writer(write)}\n"
+                writer = words.writer(place.episode, write)
+                halt.text += f"{point.title}: {point.where} is written by {writer}\n"
         if stop.core is not None:
             core = place.core(stop.core)
             kernel, statement = place.kernel_of(core), place.statement_of(core)

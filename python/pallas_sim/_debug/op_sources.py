@@ -24,6 +24,8 @@ class Sources:
 
 def sources_of(op: native.Op, operands: list[Any], result: Any, index: Index) -> Sources:
     """`operands` has an array for each one that is still known, and None for the others."""
+    if any(operand.ref is not None for operand in op.operands):
+        return Sources([])
     if any(operand is None for operand in operands):
         return Sources([], remark="its operands are no longer known")
     name, shape = op.name.partition(".")[2], np.shape(result)

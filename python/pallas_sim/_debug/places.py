@@ -50,6 +50,16 @@ class Episode:
         replay = self.replay()
         return Place(self, replay, run_to(replay, native.Goal(moment, [], [], False)))
 
+    def grid_of(self, write: native.Write) -> tuple[int, ...]:
+        """As Place.grid_of. It takes a replay only in a kernel that has an `emit_pipeline`."""
+        statements = (s for kernel in self.kernels.values() for s in kernel.statements)
+        if not write.moment or not any(statement.step for statement in statements):
+            return tuple(write.grid_step)
+        place = self.place_at(write.moment)
+        core = place.cursor.core(write.core)
+        inner = place.grid_of(core)[len(core.grid_step) :] if core else ()
+        return (*write.grid_step, *inner)
+
     def find(
         self,
         core: native.CoreId,
@@ -118,6 +128,21 @@ class Place:
 
     def statement_of(self, core: native.Core) -> Statement | None:
         return self.kernel_of(core).statements[core.statement] if core.statement >= 0 else None
+
+    def grid_of(self, core: native.Core) -> tuple[int, ...]:
+        """The launch's grid step, and after it those of the `emit_pipeline`s that the core is in."""
+        grid, statement = list(core.grid_step), self.statement_of(core)
+        for index in statement.step if statement else ():
+            match index:
+                case {"traced": [int(label), *_]}:
+                    index = self.cursor.variable(core.id, core.statement, label)
+                case {"array": [str(data), *_]}:
+                    index = int.from_bytes(bytes.fromhex(data), "little")
+            if isinstance(index, native.Value):
+                index = int.from_bytes(index.data, "little")
+            # An index that nothing uses is not computed.
+            grid.append(index if isinstance(index, int) else -1)
+        return tuple(grid)
 
     def likeliest_core(self, wanted: native.CoreId | None = None) -> native.CoreId | None:
         """The one that is wanted if it takes part, or else one that has something to show."""

@@ -34,6 +34,8 @@ class Held:
     label: tuple[int, int] | None = None
     # These are applied one after another.
     indices: tuple[Any, ...] = ()
+    # How many of them the name stands for, as after `row = x_ref.at[3]`.
+    named_indices: int = 0
 
     def __getitem__(self, index: Any) -> "Held":
         return dataclasses.replace(self, indices=(*self.indices, index))
@@ -51,6 +53,14 @@ class Held:
         steps = zip(np.indices(self.shape, sparse=True), strides, strict=False)
         parts = (self.narrow(np.broadcast_to(at * stride, self.shape)) for at, stride in steps)
         return np.asarray(sum(parts))
+
+    def name_of(self, element: int) -> str:
+        """With its indices in what the name stands for."""
+        index: Any = np.unravel_index(element, self.shape)
+        if self.named_indices:
+            named = dataclasses.replace(self, indices=self.indices[: self.named_indices])
+            index = np.argwhere(named.elements() == element)[0]
+        return self.name + arrays.index_text(index)
 
     def require(self) -> native.Ref | native.Value | int:
         if self.held is None:
@@ -185,11 +195,11 @@ class Scope:
         raise Unavailable(f"`{name}` is not computed yet: {where}")
 
     def facts(self) -> dict[str, Any]:
-        if self.core is None:
+        if self.place is None or self.core is None:
             return {}
         id = self.core.id
         return {
-            "grid": tuple(self.core.grid_step),
+            "grid": self.place.grid_of(self.core),
             "device": id.device,
             "core": id.core,
             "subcore": id.subcore,
@@ -255,9 +265,9 @@ class Scope:
                 return slice(start, start + size * stride, None if stride == 1 else stride)
             case "slice", _:
                 return slice(*map(index, content))
-            case "part", [whole, *steps]:
-                held = part(whole)
-                return functools.reduce(lambda ref, at: ref[tuple(map(index, at))], steps, held)
+            case "part", [whole, *steps] if isinstance(held := part(whole), Held):
+                held = functools.reduce(lambda ref, at: ref[tuple(map(index, at))], steps, held)
+                return dataclasses.replace(held, named_indices=len(held.indices))
             case "tuple" | "list", _:
                 parts = [part(one, f"[{number}]") for number, one in enumerate(content)]
                 return tuple(parts) if form == "tuple" else parts

@@ -13,7 +13,7 @@ from pallas_sim._debug import arrays, native, words
 from pallas_sim._debug.arithmetic import Element, Lane, Trace, Tree, stored_lane
 from pallas_sim._debug.errors import Refusal
 from pallas_sim._debug.kernels import place_of
-from pallas_sim._debug.places import Place, run_to
+from pallas_sim._debug.places import Episode, Place, run_to
 from pallas_sim._debug.variables import Held, Scope
 
 # `follow` goes on by itself through at most this many stores.
@@ -52,7 +52,7 @@ class Inquiry:
         special = arrays.is_special(np.ma.ravel(whole)[elements])
         position = int(elements[np.argmax(special)])
         index = tuple(map(int, np.unravel_index(position, held.shape)))
-        title = f"{held.name}{arrays.index_text(index)}"
+        title = held.name_of(position)
         value = whole[index] if index else whole
         if elements.size > 1:
             which = "the first that is not finite" if special.any() else "the first"
@@ -83,7 +83,7 @@ class Inquiry:
         operand = trace.replay.operand(core.id, *held.label)
         if operand is None:
             return self._say(f"{title} is a constant.")
-        self._say(f"{title}, on {words.core_at(core.id, core.grid_step)}:")
+        self._say(f"{title}, on {words.core_at(core.id, place.grid_of(core))}:")
         self._leads = self._show_tree(Lane.of(trace, operand, position))[0]
         return None
 
@@ -126,11 +126,11 @@ class Inquiry:
         title = title or self._in_words(buffer, element.bit)
         write, is_unwritten = self._search(element)
         if write is None or is_unwritten:
-            self._say(f"{title} {_nobodys(buffer, write, is_unwritten)}.")
+            self._say(f"{title} {_nobodys(self.episode, buffer, write, is_unwritten)}.")
             return None
         self.write = write
         if write.transfer is None:
-            self._say(f"{title} was written by {words.writer(write)}")
+            self._say(f"{title} was written by {words.writer(self.episode, write)}")
             return _Store(write)
         source = Element(write.source, write.source_bit, write.moment + 1, write.accesses)
         where = self._in_words(source.buffer, source.bit)
@@ -143,7 +143,7 @@ class Inquiry:
             lead = self._name_writer(source, title)
             self._say(f"    as {where}, and the pipeline wrote that back\n    in {moved}")
             return lead
-        self._say(f"{title} was written by {words.writer(write)}")
+        self._say(f"{title} was written by {words.writer(self.episode, write)}")
         self._say(f"    from {where}\n    in {moved}")
         return source
 
@@ -173,9 +173,11 @@ class Inquiry:
         return leads, tree.obvious_lead
 
 
-def _nobodys(buffer: native.Buffer, earlier: native.Write | None, is_unwritten: bool) -> str:
+def _nobodys(
+    episode: Episode, buffer: native.Buffer, earlier: native.Write | None, is_unwritten: bool
+) -> str:
     if earlier is not None:
-        by = words.writer(earlier)
+        by = words.writer(episode, earlier)
         return f"has not been written in this block or scope. In an earlier one it was, by {by}"
     if buffer.operand < 0:
         return "has not been written in this launch"

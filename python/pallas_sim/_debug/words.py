@@ -53,16 +53,16 @@ def _copy_at(kind: native.TransferKind, lines: list[tuple[str, int]]) -> str:
     return f"{_COPIES[kind]} at {place_of(lines[:1] if is_pipelines else lines)}"
 
 
-def writer(write: native.Write) -> str:
+def writer(episode: Episode, write: native.Write) -> str:
     kind, lines = write.transfer, write.lines
     what = f"store at {place_of(lines)}" if kind is None else _copy_at(kind, lines)
-    return f"the {'adding ' * write.adds}{what}, on {core_at(write.core, write.grid_step)}"
+    return f"the {'adding ' * write.adds}{what}, on {core_at(write.core, episode.grid_of(write))}"
 
 
 def activity(place: Place, core: native.Core) -> str:
     """What a core is doing, and where."""
     statement = place.statement_of(core)
-    step = f", grid step {tuple(core.grid_step)}" if core.grid_step else ""
+    step = f", grid step {grid}" if (grid := place.grid_of(core)) else ""
     if core.has_ended:
         return "has ended"
     if (awaited := core.awaited) is not None:

@@ -20,6 +20,8 @@ _LONGEST_TEXT = 200
 # For each variable of a jaxpr, the variables that notes know it as: itself, or those of an earlier
 # trace of the same kernel.
 _labels: dict[Any, set[Any]] = {}
+# For the counter of each `emit_pipeline`, by its label: the indices of the step.
+_steps: dict[Any, list[Any]] = {}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,6 +33,19 @@ class Traced:
 
 def forget() -> None:
     _labels.clear()
+    _steps.clear()
+
+
+def note_pipeline_step(scheduler: Any, scope: str) -> None:
+    """In the IR such a pipeline is only a loop."""
+    if scope == "ep_run_kernel" and isinstance(counter := _describe(scheduler.step, 0), Traced):
+        _steps[counter.label] = [_describe(index, 0) for index in scheduler.indices]
+
+
+def pipeline_step_in(noted: list[Any]) -> list[Any]:
+    """Empty unless these are the variables of the loop of an `emit_pipeline`."""
+    labels = (label for variable in noted for label in labels_of(variable))
+    return next((_steps[label] for label in labels if label in _steps), [])
 
 
 def labels_of(variable: Any) -> set[Any]:

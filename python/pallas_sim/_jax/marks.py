@@ -37,6 +37,8 @@ class _Jaxpr:
     context: Any
     # The ops that JAX makes for an equation have its traceback, and are no lines of their own.
     callers: list[tuple[frames.Line, ...]]
+    # That of an `emit_pipeline`, if this is its loop.
+    step: list[Any]
     lines: tuple[frames.Line, ...] = ()
     has_marks: bool = False
 
@@ -64,15 +66,17 @@ def lower_jaxpr(original: Callable[..., Any], context: Any, jaxpr: Any, *args: A
     if not stack and kernel is not _lowering.kernel:
         _lowering.kernel, _lowering.numbers, _lowering.marks = kernel, {}, 0
     longer, noted = frames.with_noted_results(jaxpr)
-    own = _Jaxpr(context, [outer.lines for outer in stack])
+    own = _Jaxpr(context, [outer.lines for outer in stack], contents.pipeline_step_in(noted))
+    if own.step:
+        _enter(own)
     stack.append(own)
     try:
         results = original(context, longer, *args)
+        _go_to(own, ())
     finally:
         stack.pop()
     count = len(jaxpr.outvars)
     if own.has_marks:
-        _go_to(own, ())
         for variable, value in zip(noted, results[count:], strict=True):
             _mark_value(variable, value)
         _mark(_Kind.LEAVE)
@@ -87,13 +91,17 @@ def mark_equation(context: Any, primitive: Any, name_stack: Any, traceback: Any)
         _go_to(jaxpr, () if lines in jaxpr.callers else lines)
 
 
+def _enter(jaxpr: _Jaxpr) -> None:
+    if not jaxpr.has_marks:
+        jaxpr.has_marks = True
+        _mark(_Kind.ENTER, _VERSION)
+
+
 def _go_to(jaxpr: _Jaxpr, lines: tuple[frames.Line, ...]) -> None:
     old, jaxpr.lines = jaxpr.lines, lines
     if lines == old:
         return
-    if not jaxpr.has_marks:
-        jaxpr.has_marks = True
-        _mark(_Kind.ENTER, _VERSION)
+    _enter(jaxpr)
     calls = [line.call for line in lines]
     for depth, line in reversed(list(enumerate(old))):
         if line.call not in calls and line.call.end is not None:
@@ -115,7 +123,8 @@ def _mark_line(kind: _Kind, depth: int, line: frames.Line) -> None:
         shape = [size if isinstance(size, int) else -1 for size in getattr(aval, "shape", ())]
         return {"traced": [label, str(getattr(aval, "dtype", "")), shape]}
 
-    note = json.dumps(line.note, default=number, separators=(",", ":"))
+    step = [index for jaxpr in _lowering.jaxprs for index in jaxpr.step]
+    note = json.dumps({**line.note, "step": step}, default=number, separators=(",", ":"))
     _mark(kind, depth, labels).owner.attributes["pallas_sim.note"] = ir.StringAttr.get(note)
 
 

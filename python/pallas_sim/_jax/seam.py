@@ -18,6 +18,7 @@ from pallas_sim._jax import (
     actions,
     compile_time,
     compiler,
+    contents,
     cost_analysis,
     debug_nans,
     devices,
@@ -191,6 +192,8 @@ ROWS = (
     _for_debugger(".core:eval_jaxpr", around(frames.evaluate)),
     _for_debugger(_MOSAIC + "jaxpr_subcomp", around(marks.lower_jaxpr), _MOSAIC + "ir_constant"),
     _for_debugger(".interpreters.mlir:source_info_to_location", before(marks.mark_equation)),
+    _for_debugger(".pallas.mosaic.pipeline:Scheduler._named_scope",
+                  before(contents.note_pipeline_step)),
 
     # The semaphores of `emit_pipeline`.
     _semaphores("sem_sends", pipelines.SENDS),
