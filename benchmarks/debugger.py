@@ -1,6 +1,6 @@
 """What the debugger costs: on the way to a breakpoint, and for a step back and a `why`.
 
-    python benchmarks/debugger.py [--back] [--scale N] [workload ...]
+    python benchmarks/debugger.py [--back] [--scale N] [--condition C] [workload ...]
 
 docs/debugger.md has the figures.
 """
@@ -27,7 +27,7 @@ from pallas_sim._debug.source import Sources
 
 TURNS = 3
 # This many steps of the scalar loop take as long as the other workloads do.
-SCALES = {"scalar_loop": 1000}
+SCALES = {"scalar_loop": 500}
 
 type Dialogue = Generator[str, None, None]
 
@@ -67,7 +67,7 @@ def seconds_of(call: Callable[[], Any]) -> float:
 
 
 def busiest_line(console: Scripted) -> str:
-    """The line that the latest launch has passed most often, as far as its text tells."""
+    """A guess: the line with the most statements, where deeper ones count for more."""
     kernels = console.navigator.history[-1].kernels.values()
     statements = [s for kernel in kernels for s in kernel.statements if not s.is_return]
     weights = collections.Counter[str]()
@@ -82,33 +82,31 @@ def plain_seconds(workload: str, scale: int) -> tuple[float, float]:
         return seconds_of(call), min(seconds_of(call) for _ in range(TURNS))
 
 
-def debugged_seconds(workload: str, scale: int) -> tuple[float, float, float]:
-    """The breakpoint's condition never holds, so the whole launch is on the way to it."""
+def debugged_seconds(workload: str, scale: int, condition: str) -> tuple[float, float]:
     debugger, console = start_debugger()
-
-    def with_condition(condition: str) -> float:
-        commands = ("clear", f"break {busiest_line(console)}, {condition}")
-        console.dialogue = (line for line in commands)
-        debugger.halt_outside(Halt(Cause.ENTRY))
-        return min(seconds_of(call) for _ in range(TURNS))
-
     with debugger.installed(), pallas_sim.simulate(devices=DEVICES[workload], threads=1):
         call = make(workload, scale)
-        return seconds_of(call), with_condition("device == 99"), with_condition("-device > 0")
+        cold = seconds_of(call)
+        console.dialogue = (line for line in [f"break {busiest_line(console)}, {condition}"])
+        debugger.halt_outside(Halt(Cause.ENTRY))
+        return cold, min(seconds_of(call) for _ in range(TURNS))
 
 
-def forward_row(workload: str, scale: int) -> dict[str, str]:
+def forward_row(workload: str, scale: int, condition: str) -> dict[str, str]:
+    """The condition never holds, so all of the launch is on the way to the breakpoint.
+
+    One thread, so that the debugger cannot hide behind others.
+    """
     # The first run of a process also pays for JAX's imports and XLA's compilation.
     plain_seconds(workload, scale)
-    turns = [(*plain_seconds(workload, scale), *debugged_seconds(workload, scale)) for _ in "ab"]
-    cold, warm, debugged_cold, in_engine, in_python = map(min, zip(*turns, strict=True))
+    debugged_cold, debugged = debugged_seconds(workload, scale, condition)
+    cold, warm = plain_seconds(workload, scale)
     return {
         "Workload": f"`{workload}`",
-        "Plain": show_seconds(warm),
-        "To a breakpoint": f"{in_engine / warm:.2f}",
-        "Condition in Python": f"{in_python / warm:.2f}",
-        "Plain, first call": show_seconds(cold),
-        "First call, debugged": f"{debugged_cold / cold:.2f}",
+        "Launch": show_seconds(warm),
+        "Debugged": f"{debugged / warm:.2f}",
+        "With tracing": show_seconds(cold),
+        "Debugged, with tracing": f"{debugged_cold / cold:.2f}",
     }
 
 
@@ -121,7 +119,7 @@ def plain_memory(scale: int) -> tuple[int, int]:
         return before, resident_bytes("VmHWM")
 
 
-def backward_figures(scale: int) -> tuple[dict[str, float], int, int]:
+def backward_figures(scale: int) -> tuple[dict[str, float], int]:
     """At the very end of the launch, where a replay takes longest."""
     debugger, console = start_debugger()
     times = collections.defaultdict[str, list[float]](list)
@@ -143,22 +141,22 @@ def backward_figures(scale: int) -> tuple[dict[str, float], int, int]:
 
     with debugger.installed(), pallas_sim.simulate():
         call = make("splash_attention", scale)
-        before = resident_bytes("VmRSS")
         forget_peak_memory()
         console.dialogue = dialogue()
         debugger.halt_outside(Halt(Cause.ENTRY))
         call()
     medians = {name: statistics.median(seconds) for name, seconds in times.items()}
-    return medians, before, resident_bytes("VmHWM")
+    return medians, resident_bytes("VmHWM")
 
 
 def backward_rows(scale: int) -> list[dict[str, str]]:
     with ProcessPoolExecutor(1, max_tasks_per_child=1) as fresh:
-        _, plain = fresh.submit(plain_memory, scale).result()
-        times, _, peak = fresh.submit(backward_figures, scale).result()
+        before, plain = fresh.submit(plain_memory, scale).result()
+        times, peak = fresh.submit(backward_figures, scale).result()
     figures = {name: show_seconds(seconds) for name, seconds in times.items()}
-    figures["Peak memory of a plain run"] = f"{plain / MEGABYTE:.0f} MB"
-    figures["With all of these"] = f"{peak / MEGABYTE:.0f} MB, {peak / plain:.2f} times"
+    figures["The process before the launch"] = f"{before / MEGABYTE:.0f} MB"
+    figures["Its peak in a plain run"] = f"{plain / MEGABYTE:.0f} MB"
+    figures["Its peak with all of these"] = f"{peak / MEGABYTE:.0f} MB, {peak / plain:.2f} times"
     return [{"`splash_attention`": name, "Figure": figure} for name, figure in figures.items()]
 
 
@@ -167,11 +165,12 @@ def main() -> None:
     parser.add_argument("workloads", nargs="*", help=f"default: {', '.join(DEVICES)}")
     parser.add_argument("--back", action="store_true", help="measure going back, and memory")
     parser.add_argument("--scale", type=int, default=1)
+    parser.add_argument("--condition", default="device == 99", help="one that never holds")
     flags = parser.parse_args()
     if flags.back:
         print_table(backward_rows(flags.scale))
     else:
-        row = functools.partial(forward_row, scale=flags.scale)
+        row = functools.partial(forward_row, scale=flags.scale, condition=flags.condition)
         print_table(map(row, flags.workloads or DEVICES))
 
 

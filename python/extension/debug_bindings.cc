@@ -92,17 +92,29 @@ void BindPlaces(nb::module_& module) {
 }
 
 void BindGoals(nb::module_& module) {
-  nb::enum_<RangeTest::Subject>(module, "Subject")
-      .value("grid", RangeTest::Subject::kGrid)
-      .value("device", RangeTest::Subject::kDevice)
-      .value("core", RangeTest::Subject::kCore)
-      .value("subcore", RangeTest::Subject::kSubcore)
-      .value("label", RangeTest::Subject::kLabel);
-  nb::class_<RangeTest>(module, "RangeTest")
-      .def(nb::init<RangeTest::Subject, int64_t, int64_t, int64_t>());
+  nb::enum_<Term::Kind>(module, "TermKind")
+      .value("unknown", Term::Kind::kUnknown)
+      .value("constant", Term::Kind::kConstant)
+      .value("grid", Term::Kind::kGrid)
+      .value("label", Term::Kind::kLabel)
+      .value("device", Term::Kind::kDevice)
+      .value("core", Term::Kind::kCore)
+      .value("subcore", Term::Kind::kSubcore)
+      .value("core_kind", Term::Kind::kCoreKind)
+      .value("cycle", Term::Kind::kCycle)
+      .value("add", Term::Kind::kAdd)
+      .value("subtract", Term::Kind::kSubtract)
+      .value("multiply", Term::Kind::kMultiply)
+      .value("floor_divide", Term::Kind::kFloorDivide)
+      .value("modulo", Term::Kind::kModulo)
+      .value("equal", Term::Kind::kEqual)
+      .value("less", Term::Kind::kLess)
+      .value("both", Term::Kind::kAnd)
+      .value("either", Term::Kind::kOr);
+  nb::class_<Term>(module, "Term").def(nb::init<Term::Kind, int64_t>());
   nb::class_<Trap>(module, "Trap")
-      .def(nb::init<int64_t, int, std::optional<CoreId>, std::vector<RangeTest>>(), nb::arg(),
-           nb::arg(), nb::arg().none(), nb::arg());
+      .def(nb::init<int64_t, int, std::optional<CoreId>, std::vector<Term>>(), nb::arg(), nb::arg(),
+           nb::arg().none(), nb::arg());
   nb::class_<Watch>(module, "Watch")
       .def("__init__", [](Watch* self, const BufferFacts& buffer,
                           const std::vector<std::pair<int64_t, int64_t>>& bits, bool is_exact) {

@@ -1,34 +1,10 @@
 #include "runtime/debug/cursor.h"
 
 #include <algorithm>
-#include <cstring>
 #include <stdexcept>
 
 namespace pallas_sim::debug {
 namespace {
-
-std::optional<int64_t> Measure(const RangeTest& test, const CoreExecution& execution,
-                               const Statement& statement) {
-  const Core& core = execution.core();
-  switch (test.subject) {
-    case RangeTest::Subject::kGrid:
-      if (test.which < 0 || test.which >= std::ssize(core.grid_step)) return std::nullopt;
-      return core.grid_step[test.which];
-    case RangeTest::Subject::kDevice:
-      return core.id.device;
-    case RangeTest::Subject::kCore:
-      return core.id.core;
-    case RangeTest::Subject::kSubcore:
-      return core.id.subcore;
-    case RangeTest::Subject::kLabel:
-      break;
-  }
-  const auto found = statement.values.find(test.which);
-  if (found == statement.values.end() || !found->second.slot()) return std::nullopt;
-  const Register& value = (*execution.frame)[*found->second.slot()];
-  if (!value.is_scalar || value.origin != kDefined) return std::nullopt;
-  return static_cast<int32_t>(value.bits);
-}
 
 const Site* IndexMapOf(const Program& program, const Transfer& transfer) {
   for (const CoreProgram& part : program.core_programs) {
@@ -194,13 +170,9 @@ void Cursor::OnRelease(LaunchGroup& /*group*/, bool halts) {
 
 bool Cursor::IsTrapped(const CoreExecution& execution, const Statement& statement) const {
   const Core& core = execution.core();
-  const auto passes = [&](const RangeTest& test) {
-    const std::optional<int64_t> value = Measure(test, execution, statement);
-    return !value.has_value() || (test.least <= *value && *value <= test.most);
-  };
   return std::ranges::any_of(traps_[statement.index], [&](const Trap* trap) {
     return trap->call == core.launch->call && trap->core.value_or(core.id) == core.id &&
-           std::ranges::all_of(trap->tests, passes);
+           MayHold(trap->condition, execution, statement);
   });
 }
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "dma/transfer.h"
+#include "runtime/debug/condition.h"
 #include "runtime/debug/places.h"
 
 // Where a run is to stop, and why it has.
@@ -16,25 +17,13 @@ namespace pallas_sim::debug {
 
 inline constexpr int64_t kNever = std::numeric_limits<int64_t>::max();
 
-// A part of a breakpoint's condition that the engine can check itself, which saves most stops.
-struct RangeTest {
-  enum class Subject : uint8_t { kGrid, kDevice, kCore, kSubcore, kLabel };
-
-  Subject subject = Subject::kGrid;
-  // The dimension of the grid, or the label of an i32.
-  int64_t which = 0;
-  int64_t least = 0;
-  int64_t most = 0;
-};
-
 struct Trap {
   // The kernel's number in the session, and one of its statements.
   int64_t call = 0;
   int statement = 0;
   // Empty means any.
   std::optional<CoreId> core;
-  // The run stops only if none of these is known to fail.
-  std::vector<RangeTest> tests;
+  std::vector<Term> condition;
 };
 
 struct Watch {

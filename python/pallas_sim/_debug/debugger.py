@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, Protocol
 
 from pallas_sim import _engine, _report, _run
-from pallas_sim._debug import native
+from pallas_sim._debug import conditions, native
 from pallas_sim._debug.breakpoints import Breakpoint
 from pallas_sim._debug.errors import Refusal
 from pallas_sim._debug.kernels import Kernel
@@ -302,7 +302,8 @@ class Debugger:
         core, lines, grid_step, cycle = live.place_of_finding()
         state = live.core(core) if core else None
         if core and state and lines and (state.statement < 0 or state.cycle != cycle):
-            self._go_back(halt, present.episode.find(core, lines[0], grid_step, cycle), core)
+            in_step = conditions.at_grid_step(grid_step)
+            self._go_back(halt, present.episode.find(core, lines[0], in_step, cycle), core)
 
     def _go_back(self, halt: Halt, place: Place | None, core: native.CoreId) -> None:
         if place is not None:

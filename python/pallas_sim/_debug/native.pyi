@@ -53,19 +53,32 @@ class TransferKind(enum.Enum):
     gather = 5
     scatter = 6
 
-class Subject(enum.Enum):
-    grid = 0
-    device = 1
-    core = 2
-    subcore = 3
-    label = 4
+class TermKind(enum.Enum):
+    unknown = 0
+    constant = 1
+    grid = 2
+    label = 3
+    device = 4
+    core = 5
+    subcore = 6
+    core_kind = 7
+    cycle = 8
+    add = 9
+    subtract = 10
+    multiply = 11
+    floor_divide = 12
+    modulo = 13
+    equal = 14
+    less = 15
+    both = 16
+    either = 17
 
-class RangeTest:
-    def __init__(self, subject: Subject, which: int, least: int, most: int, /) -> None: ...
+class Term:
+    def __init__(self, kind: TermKind, number: int, /) -> None: ...
 
 class Trap:
     def __init__(
-        self, call: int, statement: int, core: CoreId | None, tests: Sequence[RangeTest], /
+        self, call: int, statement: int, core: CoreId | None, condition: Sequence[Term], /
     ) -> None: ...
 
 class Watch:

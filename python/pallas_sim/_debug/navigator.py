@@ -92,8 +92,8 @@ class Navigator:
         for kernel in episode.kernels.values():
             for point in self.points.breakpoints:
                 for statement in self.points.statements_of(point, kernel):
-                    tests = conditions.range_tests(point.condition, statement, self.own)
-                    traps.append(native.Trap(kernel.number, statement.index, None, tests))
+                    terms = conditions.translate(point.condition, statement, self.own)
+                    traps.append(native.Trap(kernel.number, statement.index, None, terms))
             if step is not None:
                 ends = step.statements(kernel)
                 traps += [native.Trap(kernel.number, index, step.core, []) for index in ends]

@@ -64,11 +64,10 @@ class Episode:
         self,
         core: native.CoreId,
         line: tuple[str, int],
-        grid_step: Sequence[int] = (),
+        condition: Sequence[native.Term] = (),
         cycle: int = -1,
     ) -> "Place | None":
         """The core's last pass through the line that begins by `cycle`, or else its first."""
-        tests = [native.RangeTest(native.Subject.grid, d, at, at) for d, at in enumerate(grid_step)]
         there = [
             (kernel.number, statement.index)
             for kernel in self.kernels.values()
@@ -77,7 +76,7 @@ class Episode:
         ]
         if not there or not self.last_moment:
             return None
-        traps = [native.Trap(*statement, core, tests) for statement in there]
+        traps = [native.Trap(*statement, core, condition) for statement in there]
         goal, replay = native.Goal(self.last_moment, traps, [], False), self.replay()
         found = moment = 0
         while moment < self.last_moment:
