@@ -25,7 +25,7 @@ from pallas_sim._debug.debugger import Debugger
 from pallas_sim._debug.navigator import Cause, Halt
 from pallas_sim._debug.source import Sources
 
-TURNS = 3
+TURNS = 5
 # This many steps of the scalar loop take as long as the other workloads do.
 SCALES = {"scalar_loop": 500}
 
@@ -82,14 +82,29 @@ def plain_seconds(workload: str, scale: int) -> tuple[float, float]:
         return seconds_of(call), min(seconds_of(call) for _ in range(TURNS))
 
 
-def debugged_seconds(workload: str, scale: int, condition: str) -> tuple[float, float]:
+def debugged_seconds(workload: str, scale: int, condition: str) -> tuple[float, float, float]:
+    """Of the first call, of a later one up to a stop at its end, and of all of such a call."""
     debugger, console = start_debugger()
+
+    def to_end_and_beyond() -> tuple[float, float]:
+        times = []
+
+        def dialogue() -> Dialogue:
+            yield from ("clear", f"break {busiest_line(console)}, {condition}")
+            while True:
+                times.append(time.process_time())
+                yield "end"
+
+        console.dialogue = dialogue()
+        debugger.halt_outside(Halt(Cause.ENTRY))
+        call()
+        return times[-1] - times[0], time.process_time() - times[0]
+
     with debugger.installed(), pallas_sim.simulate(devices=DEVICES[workload], threads=1):
         call = make(workload, scale)
         cold = seconds_of(call)
-        console.dialogue = (line for line in [f"break {busiest_line(console)}, {condition}"])
-        debugger.halt_outside(Halt(Cause.ENTRY))
-        return cold, min(seconds_of(call) for _ in range(TURNS))
+        to_stop, whole = zip(*(to_end_and_beyond() for _ in range(TURNS)), strict=True)
+    return cold, min(to_stop), min(whole)
 
 
 def forward_row(workload: str, scale: int, condition: str) -> dict[str, str]:
@@ -99,14 +114,15 @@ def forward_row(workload: str, scale: int, condition: str) -> dict[str, str]:
     """
     # The first run of a process also pays for JAX's imports and XLA's compilation.
     plain_seconds(workload, scale)
-    debugged_cold, debugged = debugged_seconds(workload, scale, condition)
+    debugged_cold, to_stop, whole = debugged_seconds(workload, scale, condition)
     cold, warm = plain_seconds(workload, scale)
     return {
         "Workload": f"`{workload}`",
         "Launch": show_seconds(warm),
-        "Debugged": f"{debugged / warm:.2f}",
-        "With tracing": show_seconds(cold),
-        "Debugged, with tracing": f"{debugged_cold / cold:.2f}",
+        "To a stop at its end": f"{to_stop / warm:.2f}",
+        "And past it": f"{whole / warm:.2f}",
+        "First call": show_seconds(cold),
+        "Debugged": f"{debugged_cold / cold:.2f}",
     }
 
 

@@ -292,6 +292,8 @@ class Simulation:
         # Another thread may be in a long launch, and the process must not wait for that.
         if self.session.progress()[1]:
             self.session.interrupt()
+        if self._debugged is not None:
+            self._debugged.live.set_steered(False)
         if unchecked and self.role is not Role.CHILD:
             self._own.not_checked |= {unchecked}
         self._conclude()

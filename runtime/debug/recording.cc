@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "host/huge_pages.h"
+
 namespace pallas_sim::debug {
 
 Recording::Round& Recording::OpenRound(const LaunchGroup& group) {
@@ -39,6 +41,7 @@ bool Recording::Owns(const HostArray& array) const {
 void Recording::Keep(HostArray& array) {
   if (Owns(array)) return;
   PooledBytes copy = pool_.Take(array.bytes());
+  PreferHugePages(copy.data(), array.bytes());
   array.data = std::memcpy(copy.data(), array.data, array.bytes());
   copies_[array.data] = std::move(copy);
   bytes_ += static_cast<int64_t>(array.bytes());

@@ -35,6 +35,8 @@ def test_variables_have_the_authors_names_types_and_values():
         assert "scaled()" in (yield "c")
         np.testing.assert_array_equal(console.value("value"), (3 * X + 3) * 2 + 1)
         assert "y = scaled(y, factor)" in (yield "up")
+        assert (yield "p total").startswith("*** `total` is gone: it has a value at")
+        assert (yield "p top").startswith("*** `top` is not computed yet")
         assert (yield "p type(factor), y.shape") == "(<class 'int'>, (8, 128))"
         yield f"b {place('o_ref[...] = jnp.where')}"
         yield "c"
@@ -122,8 +124,7 @@ def test_pdbs_habits():
         assert (yield "b") == "There are no breakpoints."
         assert re.search(rf"{line('twice = 2')} +->\s+twice", (yield "ll"))
         yield f"b {line('out[1] = 1')}"
-        for text in ("commands", "silent", "p grid", "end"):
-            yield text
+        yield "commands;; silent;; p grid;; end"
         assert (yield "c") == "(0, 1)"
         assert (yield "") == "(0, 2)"
         assert "already hit 2 times" in (yield "b")

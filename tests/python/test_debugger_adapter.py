@@ -1,4 +1,4 @@
-"""Drives `pallas-sim debug --dap` as an editor does. Every message has to fit the protocol's schema.
+"""Drives `pallas-sim debug --dap` as an editor does. Each message has to fit the schema.
 
 The schema is Microsoft's debugProtocol.json, of which the package debugpy has a copy.
 """

@@ -58,7 +58,8 @@ def random_source(rng, devices):
                 return f"pltpu.sync_copy(far.at[{of}], {target}.at[{to}])"
             case _ if devices > 1 and depth == 1 and sends < SLOTS:
                 sends += 1
-                return f"send({source}.at[{rows(8, counter)}], {target}.at[{rows(8, counter)}], step * {SLOTS} + {sends - 1})"
+                ends = f"{source}.at[{rows(8, counter)}], {target}.at[{rows(8, counter)}]"
+                return f"send({ends}, step * {SLOTS} + {sends - 1})"
         return f"pltpu.sync_copy({source}.at[{of}], {target}.at[{to}])"
 
     def block(count, depth, counter):

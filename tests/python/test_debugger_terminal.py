@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import signal
 import subprocess
 import sys
 
@@ -15,6 +16,8 @@ from pallas_sim._debug.console import PROMPT
 MATMUL, HANDOVER = EXAMPLES / "matmul.py", EXAMPLES / "mpmd_handover.py"
 ALL_GATHER, RING = EXAMPLES / "collectives/all_gather.py", EXAMPLES / "collectives/ring.py"
 ENVIRONMENT = {name: value for name, value in os.environ.items() if "PYTEST" not in name}
+# The child only starts another program.
+pytestmark = pytest.mark.filterwarnings("ignore:This process .* is multi-threaded")
 
 
 class Terminal:
@@ -160,7 +163,8 @@ def test_ctrl_c_returns_to_the_prompt(terminal, tmp_path):
     endless = "p print('it', 'counts'), [0 for _ in iter(int, 1) if False]\n"
     assert "KeyboardInterrupt" in interrupted(endless, "it counts")
     assert ask("p out.shape") == "(1,)"
-    assert ask.end("q\n")[0] == 0
+    ask.child.kill(signal.SIGTERM)
+    assert "1 launch, interrupted" in ask.end("")[1]
 
 
 TESTS = """

@@ -166,23 +166,27 @@ class Adapter:
         with self._turn:
             self._is_running = False
         try:
-            if halt.cause is Cause.ENTRY:
-                return self._commands.go(steps.into(None) if self._stops_on_entry else None)
-            if halt.cause is Cause.EXIT and not (halt.is_failure and self._navigator.place):
-                return None
-            if not self._debugger.is_ending:
-                self._announce(halt)
-            while True:
-                self._handle(self._requests.get())
+            self._stay(halt)
         except GoOn:
-            return None
+            pass
         finally:
-            self._leave_stop()
+            self._halt = self._navigator.place = None
+            self._views.forget()
+            self._commands.end_inquiry()
+        if halt.cause is not Cause.EXIT:
+            self._hand_over_to_reader()
 
-    def _leave_stop(self) -> None:
-        self._halt = self._navigator.place = None
-        self._views.forget()
-        self._commands.end_inquiry()
+    def _stay(self, halt: Halt) -> None:
+        if halt.cause is Cause.ENTRY:
+            self._commands.go(steps.into(None) if self._stops_on_entry else None)
+        if halt.cause is Cause.EXIT and not (halt.is_failure and self._navigator.place):
+            return
+        if not self._debugger.is_ending:
+            self._announce(halt)
+        while True:
+            self._handle(self._requests.get())
+
+    def _hand_over_to_reader(self) -> None:
         with self._turn:
             self._is_running = True
             waiting = [self._requests.get() for _ in range(self._requests.qsize())]

@@ -4,20 +4,22 @@ import dataclasses
 import itertools
 import os
 import re
+import types
 from collections.abc import Callable
 
 import numpy as np
 
 from pallas_sim._debug import native, source
 from pallas_sim._debug.errors import Refusal
+from pallas_sim._debug.held import Held
 from pallas_sim._debug.kernels import Kernel, Statement
-from pallas_sim._debug.variables import Held
 
 
 @dataclasses.dataclass(eq=False, kw_only=True)
 class Point:
     number: int = 0
     condition: str = ""
+    code: types.CodeType | None = None
     is_enabled: bool = True
     is_temporary: bool = False
     ignored_hits: int = 0
@@ -30,9 +32,8 @@ class Point:
         return f"{type(self).__name__} {self.number}"
 
     def set_condition(self, condition: str) -> None:
-        if condition := condition.strip():
-            compile(condition, "<condition>", "eval")
-        self.condition = condition
+        self.code = compile(condition.strip(), "<condition>", "eval") if condition.strip() else None
+        self.condition = condition.strip()
 
 
 @dataclasses.dataclass(eq=False)

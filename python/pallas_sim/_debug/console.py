@@ -87,8 +87,6 @@ class Console(Commands):
         return line or self._last_line
 
     def _read(self, prompt: str) -> str:
-        if self._queue:
-            return self._queue.popleft()
         try:
             line = input(prompt)
         except UnicodeDecodeError:
@@ -112,7 +110,7 @@ class Console(Commands):
         if not line.startswith("alias "):
             line, has_more, rest = line.partition(";;")
             if has_more:
-                self._queue.appendleft(rest.strip())
+                self._queue.extendleft(part.strip() for part in reversed(rest.split(";;")))
         if line.strip() and not line.lstrip().startswith("#"):
             self.run(line)
 
@@ -173,7 +171,9 @@ class Console(Commands):
         """commands [N]: run the lines that follow, up to `end`, at each stop at a breakpoint."""
         points = self.navigator.points
         point, lines = points.numbered(number or str(max(points.all, default=""))), []
-        while (line := self._read("(com) ").strip()) != "end":
+        while (
+            line := self._queue.popleft() if self._queue else self._read("(com) ").strip()
+        ) != "end":
             lines.append(line)
             if (found := self.find(line)) and found[0].__name__[3:] in _MOVES:
                 break

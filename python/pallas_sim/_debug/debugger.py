@@ -59,7 +59,7 @@ class Attachment:
 
 
 class _Outcome[T]:
-    """A program on a thread of its own. A future would put its frames into the user's tracebacks."""
+    """A program on a thread of its own. A future would put its frames into tracebacks."""
 
     def __init__(self, program: Callable[[], T]) -> None:
         self._program = program

@@ -138,8 +138,7 @@ class Navigator:
         counts: bool,
     ) -> bool:
         try:
-            scope = Scope(self.sources, self.own, place, core) if point.condition else None
-            if scope is not None and not scope.evaluate(point.condition):
+            if point.code and not Scope(self.sources, self.own, place, core).evaluate(point.code):
                 return False
         except (Exception, SystemExit) as error:
             # As in pdb, a condition that fails stops the run.

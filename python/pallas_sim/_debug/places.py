@@ -129,7 +129,7 @@ class Place:
         return self.kernel_of(core).statements[core.statement] if core.statement >= 0 else None
 
     def grid_of(self, core: native.Core) -> tuple[int, ...]:
-        """The launch's grid step, and after it those of the `emit_pipeline`s that the core is in."""
+        """The launch's grid step, and then those of the `emit_pipeline`s around the core."""
         grid, statement = list(core.grid_step), self.statement_of(core)
         for index in statement.step if statement else ():
             match index:

@@ -12,9 +12,10 @@ import numpy as np
 from pallas_sim._debug import arrays, native, words
 from pallas_sim._debug.arithmetic import Element, Lane, Trace, Tree, stored_lane
 from pallas_sim._debug.errors import Refusal
+from pallas_sim._debug.held import Held
 from pallas_sim._debug.kernels import place_of
 from pallas_sim._debug.places import Episode, Place, run_to
-from pallas_sim._debug.variables import Held, Scope
+from pallas_sim._debug.variables import Scope
 
 # `follow` goes on by itself through at most this many stores.
 _MOST_STORES = 32

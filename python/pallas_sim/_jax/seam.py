@@ -36,7 +36,7 @@ from pallas_sim._jax import (
 )
 from pallas_sim._jax.actions import after, around, before, on_name, on_value
 from pallas_sim._jax.patches import Patches
-from pallas_sim._jax.target import current
+from pallas_sim._jax.target import targets
 from pallas_sim._jax.undefined import empties, hooks
 
 
@@ -94,7 +94,9 @@ def _semaphores(field: str, attribute: str) -> Row:
 
 
 def _for_debugger(name: str, action: actions.Action, *uses: str) -> Row:
-    return Row(VARIABLES, name, action, uses, applies=lambda: current().notes_variables)
+    return Row(
+        VARIABLES, name, action, uses, applies=lambda: any(t.notes_variables for t in targets)
+    )
 
 
 # fmt: off

@@ -58,10 +58,10 @@ std::vector<std::string> StateOf(const Cursor& cursor) {
   const Scene scene(cursor);
   std::vector<std::string> state = {std::to_string(scene.Copies().size())};
   for (const CoreState& core : scene.Cores()) {
-    state.push_back(testing::PrintToString(std::tie(core.statement, core.cycle, core.grid_step)));
+    state.push_back(testing::PrintToString(std::tuple(core.statement, core.cycle, core.grid_step)));
   }
   for (const SemaphoreState& semaphore : scene.Semaphores()) {
-    state.push_back(testing::PrintToString(std::tie(semaphore.holds, semaphore.under_way)));
+    state.push_back(testing::PrintToString(std::tuple(semaphore.holds, semaphore.under_way)));
   }
   for (const DetachedRef& ref : RefsOf(scene)) {
     const ValueCopy copy = scene.Read(ref);
