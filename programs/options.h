@@ -12,6 +12,9 @@ enum class MatmulPrecision : uint8_t {
   kDevice,
 };
 
+// What a compiled kernel tells its machine's Stepper of.
+enum class Stepping : uint8_t { kNothing, kStatements, kStatementsAndOps };
+
 struct EngineOptions {
   // 0 is the plain timing model. Any other seed perturbs latencies and the order of ties.
   uint64_t seed = 0;
@@ -41,6 +44,7 @@ struct EngineOptions {
   // Runs that differ only in `share` divide those orders among them.
   int share = 0;
   int shares = 1;
+  Stepping stepping = Stepping::kNothing;
 };
 
 }  // namespace pallas_sim

@@ -17,6 +17,7 @@
 namespace pallas_sim {
 
 struct KernelSpec;
+struct Statement;
 
 struct Function {
   Code code;
@@ -93,6 +94,8 @@ struct Program {
   // The instructions point into this.
   std::deque<Work> block_costs;
   AccessTimes access_times;
+  // Empty unless it is compiled for a Stepper. The instructions point at these too.
+  std::vector<std::shared_ptr<const Statement>> statements;
 
   // One of its ops can make a NaN of numbers.
   bool may_make_nan = false;

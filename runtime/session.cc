@@ -16,6 +16,7 @@
 #include "programs/compile/product_skipping.h"
 #include "runtime/call_table.h"
 #include "runtime/capture/writer.h"
+#include "runtime/debug/live_run.h"
 #include "runtime/errors.h"
 #include "runtime/launch_coordinator.h"
 #include "sim/random.h"
@@ -76,6 +77,7 @@ struct Session::State {
         topology(the_topology),
         hashes_results(options.hash_results),
         sources(options.sources),
+        debugged(options.debugged),
         coverage(topology.device_count()),
         calls(chip, options.engine, events,
               {options.counts_coverage || !options.recorder.html_path.empty() ? &coverage : nullptr,
@@ -93,6 +95,7 @@ struct Session::State {
   const Topology topology;
   const bool hashes_results;
   const SourceFiles sources;
+  const std::shared_ptr<debug::LiveRun> debugged;
   // Observers subscribe before the first kernel is compiled, and never later.
   Events events;
   CoverageMeter coverage;
@@ -156,6 +159,10 @@ absl::StatusOr<std::unique_ptr<Session>> Session::Create(SessionOptions options)
   const absl::StatusOr<Topology> topology = Topology::Create(*chip, devices, options.topology);
   if (!topology.ok()) return topology.status();
   options.engine.track_undefined = options.engine.track_undefined && options.checks;
+  if (options.debugged != nullptr) {
+    options.engine.stepping = Stepping::kStatements;
+    options.observers.push_back(options.debugged.get());
+  }
 
   if (!options.checks || options.engine.timing_only) options.engine.orders = 0;
   if (options.engine.witness && options.engine.timing_only) {
@@ -167,6 +174,8 @@ absl::StatusOr<std::unique_ptr<Session>> Session::Create(SessionOptions options)
   options.recorder.sources = options.sources;
 
   auto state = std::make_unique<State>(options, *std::move(chip), *topology);
+  if (options.debugged != nullptr)
+    options.debugged->Attach(state->machine, state->log, options.sources);
   if (!options.capture_path.empty()) {
     absl::StatusOr<std::unique_ptr<CaptureWriter>> capture = CaptureWriter::Create(options);
     if (!capture.ok()) return capture.status();

@@ -20,6 +20,10 @@
 
 namespace pallas_sim {
 
+namespace debug {
+class LiveRun;
+}
+
 struct SessionOptions {
   // A built-in chip's name, or the path of a chip file.
   std::string chip = "v6e";
@@ -55,6 +59,8 @@ struct SessionOptions {
   bool counts_coverage = false;
   // Compile kernels so that SkipProducts has an effect.
   bool can_skip_products = false;
+  // Not public: how the debugger stops the run. See debug/live_run.h.
+  std::shared_ptr<debug::LiveRun> debugged;
 };
 
 // One run of a program on one simulated slice: the machine, its checks and its traces. Every method

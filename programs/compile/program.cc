@@ -6,6 +6,7 @@
 #include "programs/compile/compiler_rules.h"
 #include "programs/compile/coverage/points.h"
 #include "programs/compile/function_compiler.h"
+#include "programs/compile/marks.h"
 #include "programs/compile/needed_values.h"
 #include "programs/compile/product_skipping.h"
 #include "programs/compile/ref_unions.h"
@@ -44,7 +45,9 @@ std::unique_ptr<Program> Compile(const KernelSpec& spec, const Site* site, const
   ir::Upgrade(*module, kMosaic);
   std::optional<CoveragePlan> coverage;
   if (instruments.coverage != nullptr) coverage.emplace(*module, instruments.coverage->devices());
-  Simplify(*module);
+  const bool is_stepped = options.stepping != Stepping::kNothing && !is_probed;
+  const SourceMarks marks = is_stepped ? ReadMarks(*module, spec.ir) : SourceMarks();
+  const std::vector<ir::Value*> merged = Simplify(*module);
   auto program = std::make_unique<Program>();
   program->site = site;
   KernelContext context{.spec = spec,
@@ -59,6 +62,11 @@ std::unique_ptr<Program> Compile(const KernelSpec& spec, const Site* site, const
                         .coverage = coverage.has_value() ? &*coverage : nullptr,
                         .product_switch = instruments.product_switch};
   const std::vector<CoreSource> sources = PlanKernel(context);
+  if (is_stepped) {
+    for (const CoreSource& source : sources) {
+      context.statements.Add(*source.body, site, marks, merged, program->statements);
+    }
+  }
   if (options.timing_only) FindNeededValues(context, sources);
   if (coverage.has_value()) FindCoveragePoints(context, sources);
   if (context.product_switch != nullptr) {

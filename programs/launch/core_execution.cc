@@ -96,10 +96,10 @@ void CoreExecution::WaitAt(const View& ref, int64_t amount, const Site* site) {
 
 void CoreExecution::Wait(Semaphore& semaphore, int64_t amount, const Site* site,
                          std::span<const Site* const> feeders) {
-  CatchUp(site);
   awaited_ = &semaphore;
   awaited_amount_ = amount;
   feeders_ = feeders;
+  CatchUp(site);
   if (semaphore.first_waiter == nullptr) semaphore.first_waiter = &core_;
   if (semaphore.first_waiter != &core_) launch_.leaves_order_open = true;
   if (director_ != nullptr) {

@@ -141,6 +141,9 @@ class CoreExecution final : public DmaIssuer {
   int64_t steps_before() const { return steps_before_; }
   // The bounds of its grid, dynamic ones included.
   Shape grid_bounds;
+  // That of the kernel's body, while the core runs its grid. Otherwise null.
+  Frame* frame = nullptr;
+  Stepper* stepper() const { return machine_.stepper; }
   // The hazards that its probes have met, whether or not a result depends on them.
   Hazards suspected;
   // Only a probed program may ask for these two. The second is the origin of what it marks.

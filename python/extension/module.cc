@@ -298,4 +298,5 @@ NB_MODULE(_engine, module) {
   pallas_sim::BindUndefined(module);
   pallas_sim::BindCoverage(module);
   pallas_sim::BindSignals(module);
+  pallas_sim::BindDebugger(module);
 }
