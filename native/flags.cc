@@ -22,6 +22,7 @@ constexpr auto kOptions = std::to_array<option>({
     {"seed", required_argument, nullptr, 's'},
     {"threads", required_argument, nullptr, 'j'},
     {"numerics", no_argument, nullptr, 'n'},
+    {"label-prints", no_argument, nullptr, 'l'},
     {"unfinished", no_argument, nullptr, 'u'},
     {"quiet", no_argument, nullptr, 'q'},
     {"help", no_argument, nullptr, 'h'},
@@ -47,6 +48,7 @@ options:
   --seed S            another schedule than the captured one
   --threads N         host threads for arithmetic and copies (default: all cores)
   --numerics          also look for overflow, wrapped integers and lost sums
+  --label-prints      begin each debug_print with its line, device, core and grid step
   --unfinished        accept the .partial file of a run that was killed
   -q, --quiet         leave out the kernels' timing
   -h, --help          show this
@@ -88,6 +90,9 @@ absl::StatusOr<Flags> ParseFlags(int count, char** arguments) {
         return Misuse(absl::StrCat("threads must be from 1 to ", kMostThreads, ": ", optarg));
       case 'n':
         flags.numerics = true;
+        break;
+      case 'l':
+        flags.label_prints = true;
         break;
       case 'u':
         flags.unfinished = true;

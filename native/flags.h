@@ -18,6 +18,7 @@ struct Flags {
   // 0 means all cores.
   int threads = 0;
   bool numerics = false;
+  bool label_prints = false;
   bool unfinished = false;
   bool quiet = false;
   bool help = false;

@@ -39,6 +39,7 @@ SessionOptions OptionsFor(const Capture& capture, const Flags& flags) {
   SessionOptions options = capture.options;
   options.engine.seed = flags.seed.value_or(options.engine.seed);
   options.engine.numerics = options.engine.numerics || flags.numerics;
+  options.engine.label_prints = options.engine.label_prints || flags.label_prints;
   const auto cores = static_cast<int>(std::thread::hardware_concurrency());
   options.engine.threads = flags.threads > 0 ? flags.threads : std::max(cores, 1);
   options.recorder.trace_path = flags.trace;

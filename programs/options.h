@@ -32,6 +32,10 @@ struct EngineOptions {
   bool reference = false;
   // Look for every kind of hazard in memory/hazard.h, and not only for NaN.
   bool numerics = false;
+  // Each `debug_print` begins with its line, device, core and grid step.
+  bool label_prints = false;
+  // Observers get OnFlow and OnArray.
+  bool tells_flow = false;
 };
 
 }  // namespace pallas_sim

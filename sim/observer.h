@@ -13,6 +13,7 @@
 namespace pallas_sim {
 
 struct Absence;       // sim/meeting.h
+struct Flow;          // sim/flow.h
 struct Meeting;       // sim/meeting.h
 struct Violation;     // sim/violation.h
 struct UndefinedUse;  // memory/origins.h
@@ -116,6 +117,11 @@ class Observer {
   virtual void OnNamedScopeBegin(const Core& /*core*/, std::string_view /*name*/,
                                  const Site* /*site*/) {}
   virtual void OnNamedScopeEnd(const Core& /*core*/) {}
+  // These two come only under EngineOptions::tells_flow. The first says which buffer is an operand
+  // or a result of the launch that begins; each number is -1 where it is none.
+  virtual void OnArray(const Core& /*launcher*/, const Buffer& /*buffer*/, int /*operand*/,
+                       int /*result*/) {}
+  virtual void OnFlow(const Core& /*core*/, const Flow& /*flow*/) {}
   // `pltpu.trace_value`.
   virtual void OnTraceValue(const Core& /*core*/, std::string_view /*label*/, double /*value*/) {}
 

@@ -57,6 +57,8 @@ struct Violation {
   // `pl.debug_check`.
   struct FailedCheck {
     std::string_view message;
+    // The comparisons that are to blame, each with its values in words.
+    std::span<const std::pair<const Site*, std::string>> comparisons;
   };
   struct BadLoopStep {
     int64_t step;

@@ -123,8 +123,12 @@ struct Wording {
   }
 
   Finding operator()(const Violation::FailedCheck& check) const {
-    return At(kCheckFailed, absl::StrCat("a check fails: ", ToAbsl(check.message)),
-              "this is false");
+    Finding finding =
+        At(kCheckFailed, absl::StrCat("a check fails: ", ToAbsl(check.message)), "this is false");
+    for (const auto& [where, text] : check.comparisons) {
+      finding.labels.push_back({.site = where, .text = text});
+    }
+    return finding;
   }
 
   Finding operator()(const Violation::BadLoopStep& loop) const {

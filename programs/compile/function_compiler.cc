@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "programs/compile/block_pieces.h"
+#include "programs/compile/flow_hook.h"
 #include "programs/compile/op_hook.h"
 #include "programs/launch/core_execution.h"
 #include "programs/ops/numerics/probes.h"
@@ -108,6 +109,7 @@ void FunctionCompiler::OfferFusion(Fusible fusible) {
 void FunctionCompiler::CompileRegion(const ir::Block& region, Values targets, Code& code) {
   op().Require(!region.ops.empty() && region.ops.back()->Has(Trait::kTerminator), "a terminator");
   const auto outer_targets = std::exchange(targets_, targets);
+  if (options().tells_flow) EmitFlowOfRegion(op(), *this, code);
   const std::span<const ir::Op* const> ops = region.ops;
   size_t piece_begin = 0;
   std::vector<BlockPiece> pieces;
@@ -156,6 +158,8 @@ CompiledOp FunctionCompiler::CompileOp(const ir::Op& op) {
   } else if (options().numerics && !options().timing_only && numerics::EmitWatch(op, *this)) {
     compiled.fusible.reset();
   }
+  if (EmitKeepingOfBlame(op, context_.checked_vectors, *this)) compiled.fusible.reset();
+  if (options().tells_flow && EmitFlowOf(op, *this)) compiled.fusible.reset();
   if (!compiled.code.empty() && effect != Effect::kControl && TakesLong(op)) {
     compiled.code.Append([site = op.site](Frame& frame) { frame.execution().Poll(site); });
   }
@@ -187,6 +191,7 @@ void FunctionCompiler::EmitMoves(Values sources, Values targets, Code& code) {
     op().Require(sources[i]->type == targets[i]->type, "values of the types that it hands on");
     const Slot source = SlotOf(*sources[i]);
     const Slot target = SlotOf(*targets[i]);
+    if (options().tells_flow) EmitFlowOfMove(*sources[i], *targets[i], code);
     if (source == target || !IsNeeded(*targets[i])) continue;
     if (sources[i]->type.is_scalar()) {
       code.Append([=](Frame& f) { f.SetScalar(target, f[source].bits, f[source].origin); });

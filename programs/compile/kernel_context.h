@@ -5,6 +5,7 @@
 
 #include "programs/compile/program.h"
 #include "programs/ir/ir.h"
+#include "programs/ops/checked_comparisons.h"
 
 namespace pallas_sim {
 
@@ -30,6 +31,7 @@ struct KernelContext {
   std::vector<int> roots;
   std::vector<bool> needed;
   bool unit_state_needed = true;
+  CheckedVectors checked_vectors = FindCheckedVectors(module);
   // This is null unless an observer wants to see each op.
   const Events* op_events = nullptr;
   // See Program::Probed.

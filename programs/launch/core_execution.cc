@@ -1,6 +1,8 @@
 #include "programs/launch/core_execution.h"
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "host/printable.h"
 #include "host/text.h"
 #include "programs/launch/device_launch.h"
 #include "programs/launch/launch_group.h"
@@ -59,13 +61,20 @@ void CoreExecution::Idle(Cycles cycles, const Site* site) {
   Spend(entry->second);
 }
 
-void CoreExecution::Print(std::string_view text) const {
+void CoreExecution::Print(std::string_view text, const Site* site) const {
   const Mesh* mesh = core_.launch->mesh.get();
-  if (mesh == nullptr) return machine_.Print(text);
-  const std::string place = mesh->PlaceOf(core_.id.device);
-  machine_.Print(absl::StrCat("[device ", core_.id.device,
-                              place.empty() ? "" : absl::StrCat(" (", place, ")"), "] ",
-                              ToAbsl(text)));
+  const bool labels = machine_.options().label_prints;
+  if (mesh == nullptr && !labels) return machine_.Print(text);
+  const std::string place = mesh != nullptr ? mesh->PlaceOf(core_.id.device) : "";
+  std::string label =
+      absl::StrCat("device ", core_.id.device, place.empty() ? "" : absl::StrCat(" (", place, ")"));
+  if (labels) {
+    label = absl::StrCat(Printable(ToString(*site)), ", ", label, ", ", NameOnDevice(core_.id));
+    if (!core_.grid_step.empty()) {
+      absl::StrAppend(&label, ", grid step (", absl::StrJoin(core_.grid_step, ", "), ")");
+    }
+  }
+  machine_.Print(absl::StrCat("[", label, "] ", ToAbsl(text)));
 }
 
 Semaphore& CoreExecution::SemaphoreAt(const View& ref, const CoreId& owner, const Site* site) {

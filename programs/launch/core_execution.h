@@ -91,7 +91,7 @@ class CoreExecution final : public DmaIssuer {
   }
   [[noreturn]] void StopSpinning(int64_t rounds, const Site* site) const;
   // One `debug_print`, which says its device where the program has several.
-  void Print(std::string_view text) const;
+  void Print(std::string_view text, const Site* site) const;
   // A scalar that must be defined. `decision` is such as "a branch".
   int32_t RequireDefined(const Register& value, std::string_view decision, const Site* site) const {
     if (value.origin != kDefined) memory_.ReportDecision(value.origin, decision, site);
@@ -127,6 +127,8 @@ class CoreExecution final : public DmaIssuer {
   std::optional<Stall> stall() const;
   // The line of its latest signal, transfer, wait or loop.
   const Site* position() const { return position_; }
+  // What a failed `debug_check` would say of each comparison of vectors, by its result's id.
+  std::map<int, std::string> blames;
   // The bounds of its grid, dynamic ones included.
   Shape grid_bounds;
   // The hazards that its probes have met, whether or not a result depends on them.

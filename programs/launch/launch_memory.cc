@@ -254,6 +254,10 @@ bool LaunchMemory::Outlives(const AllocationSpec& spec) const {
 void LaunchMemory::AnnounceAllocations(const Core& launcher) const {
   for (size_t index = 0; index < instances_.size(); ++index) {
     const AllocationSpec& spec = program_.allocations[index];
+    if (machine_.options().tells_flow && spec.is_external() && !spec.is_semaphore()) {
+      machine_.events().Emit(&Observer::OnArray, launcher, *instances_[index].all.front(),
+                             spec.operand, spec.result);
+    }
     if (instances_[index].known || (spec.is_semaphore() && Outlives(spec))) continue;
     for (const auto& allocation : instances_[index].all) {
       if (!spec.is_semaphore()) {

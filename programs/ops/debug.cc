@@ -4,11 +4,11 @@
 #include <cstring>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "host/text.h"
 #include "memory/bits.h"
+#include "programs/ops/checked_comparisons.h"
 #include "programs/ops/compute/host_values.h"
 #include "programs/ops/families.h"
 #include "programs/ops/operands.h"
@@ -24,11 +24,6 @@ std::string PrintedType(ElementType type, std::span<const int64_t> shape) {
   return absl::StrCat(name, "[", absl::StrJoin(shape, ","), "]");
 }
 
-std::string PrintedElement(ElementType type, const std::byte* element) {
-  const double value = ElementAsDouble(type, element);
-  return IsInteger(type) ? absl::StrFormat("%.0f", value) : absl::StrFormat("%.7g", value);
-}
-
 // One line for each row.
 std::string PrintedArray(std::string_view tag, ElementType type, const Shape& shape,
                          const std::byte* elements) {
@@ -37,7 +32,7 @@ std::string PrintedArray(std::string_view tag, ElementType type, const Shape& sh
   const int64_t columns = shape.empty() ? 1 : shape.back();
   for (int64_t i = 0, count = ElementCount(shape); i < count; ++i) {
     absl::StrAppend(&text, i % columns == 0 ? "\n{ " : ", ",
-                    PrintedElement(type, elements + i * ValueBytesOf(type)),
+                    ElementAsText(type, elements + i * ValueBytesOf(type)),
                     i % columns == columns - 1 ? " }" : "");
   }
   return text;
@@ -54,7 +49,7 @@ std::string Format(const std::string& format, const std::vector<Printed>& inputs
   std::vector<std::pair<std::string, std::string>> replacements;
   for (size_t i = 0; i < inputs.size(); ++i) {
     const Register& value = frame[inputs[i].slot];
-    std::string text = PrintedElement(inputs[i].type.element, value.data);
+    std::string text = ElementAsText(inputs[i].type.element, value.data);
     const bool looks_whole = text.find_first_not_of("-0123456789") == std::string::npos;
     if (IsFloat(inputs[i].type.element) && looks_whole) text += ".0";
     for (const char* letter : {"", "s", "f"})
@@ -73,7 +68,7 @@ void Log(const ir::Op& op, OpBuilder& builder) {
   }
   if (builder.options().timing_only) return;
   const bool as_arrays = builder.core_kind() != CoreKind::kTensorCore;
-  builder.Emit([=, tag = std::string(op.Word("tag"))](Frame& frame) {
+  builder.Emit([=, tag = std::string(op.Word("tag")), site = op.site](Frame& frame) {
     std::string text = formatted ? Format(tag, inputs, frame) : tag;
     for (const auto& [slot, type] : formatted ? std::span<const Printed>() : inputs) {
       if (as_arrays || type.is_vector()) {
@@ -81,10 +76,10 @@ void Log(const ir::Op& op, OpBuilder& builder) {
                             frame[slot].data);
       } else {
         absl::StrAppend(&text, text.ends_with(' ') ? "" : " ", PrintedType(type.element, {}), " ",
-                        PrintedElement(type.element, frame[slot].data));
+                        ElementAsText(type.element, frame[slot].data));
       }
     }
-    frame.execution().Print(text);
+    frame.execution().Print(text, site);
   });
 }
 
@@ -102,7 +97,7 @@ void LogBuffer(const ir::Op& op, OpBuilder& builder) {
     const bool packed = BitsOf(view.type) < 8;
     const PooledBytes elements = packed ? frame.Scratch(view.elements()) : stream;
     if (packed) UnpackElements(elements.data(), stream.data(), view.elements(), BitsOf(view.type));
-    frame.execution().Print(PrintedArray(tag, view.type, view.shape(), elements.data()));
+    frame.execution().Print(PrintedArray(tag, view.type, view.shape(), elements.data()), site);
   });
 }
 
@@ -110,9 +105,15 @@ void LogBuffer(const ir::Op& op, OpBuilder& builder) {
 void Assert(const ir::Op& op, OpBuilder& builder) {
   const Slot holds = ConditionSlot(op.Operand(0), op, builder);
   if (!builder.IsNeeded(op.Operand(0))) return;
-  builder.Emit([=, message = std::string(op.Word("msg")), site = op.site](Frame& frame) {
+  builder.Emit([=, message = std::string(op.Word("msg")), site = op.site,
+                comparisons = ComparisonsOfCheck(op, builder)](Frame& frame) {
     if (frame.execution().RequireDefined(frame[holds], "a check", site) != 0) return;
-    frame.execution().Fail(site, Violation::FailedCheck{message});
+    std::vector<std::pair<const Site*, std::string>> blamed;
+    for (const CheckedComparison& comparison : comparisons) {
+      std::string blame = comparison.Blame(frame);
+      if (!blame.empty()) blamed.emplace_back(comparison.site(), std::move(blame));
+    }
+    frame.execution().Fail(site, Violation::FailedCheck{message, blamed});
   });
 }
 

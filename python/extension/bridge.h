@@ -11,6 +11,7 @@
 #include "absl/status/status.h"
 #include "extension/trails.h"
 #include "runtime/session.h"
+#include "traces/lineage/lineage.h"
 
 namespace pallas_sim {
 
@@ -58,6 +59,9 @@ class Bridge : public std::enable_shared_from_this<Bridge> {
 
   // Ends the run. Nobody takes held errors after that, so none is held.
   absl::Status Finish();
+
+  // Null unless it is among the session's observers.
+  std::shared_ptr<traces::Lineage> lineage;
 
  private:
   mutable std::mutex mutex_;

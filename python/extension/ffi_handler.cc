@@ -96,6 +96,15 @@ void Zero(const std::vector<HostArray>& arrays) {
   }
 }
 
+std::vector<std::string_view> BytesOf(const std::vector<HostArray>& arrays) {
+  std::vector<std::string_view> bytes;
+  bytes.reserve(arrays.size());
+  for (const HostArray& array : arrays) {
+    bytes.emplace_back(static_cast<const char*>(array.data), array.bytes());
+  }
+  return bytes;
+}
+
 // The scalar of _jax/rewrite.py that goes from each call to the next. It is 1 once the device is to
 // leave its program.
 using Turn = ffi::BufferR0<ffi::S32>;
@@ -178,6 +187,8 @@ ffi::Future Launch(int32_t device, ffi::RunId run, ffi::RemainingArgs arguments,
   if (refusal.ok()) owner->trails().BeginLaunch(place, operands, results);
   // The bridge outlives its session's launches.
   const auto translate = [=](absl::Status status) {
+    if (status.ok() && owner->lineage != nullptr)
+      owner->lineage->KeepValues(device, BytesOf(results));
     // On several devices, the errors that the follower finds wait for the end of the program.
     if (status.ok() && owner->trails().EndLaunch(place, results) && !hold_errors) {
       status = owner->session().TakeNewErrors();

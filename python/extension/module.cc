@@ -83,6 +83,7 @@ void BindOptions(nb::module_& module) {
       .def_rw("xla_parity", &EngineOptions::xla_parity)
       .def_rw("reference", &EngineOptions::reference)
       .def_rw("numerics", &EngineOptions::numerics)
+      .def_rw("label_prints", &EngineOptions::label_prints)
       .def_rw("timing_only", &EngineOptions::timing_only)
       .def_rw("track_undefined", &EngineOptions::track_undefined)
       .def_rw("fill_nan", &EngineOptions::fill_nan)
@@ -291,5 +292,6 @@ NB_MODULE(_engine, module) {
   pallas_sim::BindReport(module);
   pallas_sim::BindSession(module);
   pallas_sim::BindUndefined(module);
+  pallas_sim::BindLineage(module);
   pallas_sim::BindSignals(module);
 }

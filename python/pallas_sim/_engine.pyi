@@ -56,6 +56,7 @@ class EngineOptions:
     xla_parity: bool
     reference: bool
     numerics: bool
+    label_prints: bool
     timing_only: bool
     track_undefined: bool
     fill_nan: bool
@@ -225,6 +226,51 @@ class Session:
     def launches(self, skip: int, /) -> Report: ...
     def result_hashes(self) -> list[tuple[str, str, int, int, int, int, int]]: ...
     def finish(self) -> None: ...
+
+class TracedArray:
+    name: str
+    shape: tuple[int, ...]
+    type: str
+    device: int
+    operand: int
+
+class TracedPosition:
+    device: int
+    core: str
+    grid_step: tuple[int, ...]
+    pipeline_step: tuple[int, ...]
+    loops: tuple[int, ...]
+
+class TracedResult:
+    array: int
+    nodes: _Numbers
+    values: bytes
+
+class TracedLaunch:
+    name: str
+    line: int
+    device: int
+    call: int
+    results: list[TracedResult]
+
+type _Numbers = NDArray[np.integer]
+
+class Lineage:
+    PIPELINE_STEP: str
+    is_full: bool
+    launch_count: int
+    def subscribe(self, options: SessionOptions, /) -> None: ...
+    def belong_to(self, session: Session, /) -> None: ...
+    def launch(self, number: int, /) -> TracedLaunch: ...
+    def array(self, number: int, /) -> TracedArray: ...
+    def position(self, number: int, /) -> TracedPosition: ...
+    def line(self, number: int, /) -> tuple[str, int]: ...
+    def acts_of(self, nodes: _Numbers, /) -> _Numbers: ...
+    def first_parents(self, nodes: _Numbers, /) -> _Numbers: ...
+    def acts_behind(self, nodes: _Numbers, /) -> _Numbers: ...
+    def fields(self, acts: _Numbers, /) -> _Numbers: ...
+    def sources(self, acts: _Numbers, /) -> _Numbers: ...
+    def targets(self, acts: _Numbers, /) -> _Numbers: ...
 
 def chip_names() -> list[str]: ...
 def load_chip(name_or_path: str, /) -> Chip: ...

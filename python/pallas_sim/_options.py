@@ -63,6 +63,9 @@ class Options:
     seed: int = _option(0, "perturb latencies and the order of ties; 0 does not", "S", int)
     strict: bool = _option(False, "treat warnings as errors")
     numerics: bool = _option(False, "also look for overflow, wrapped integers and lost sums")
+    label_prints: bool = _option(
+        False, "begin each debug_print with its line, device, core and grid step"
+    )
     timing_only: bool = _option(False, "keep the cycles, skip the values")
     fill_nan: bool = _option(False, "fill undefined memory with NaN, or -1, and not with zero")
     precision: str = _option(
@@ -100,6 +103,8 @@ class Options:
     _reference: bool = _option(False, argparse.SUPPRESS)
     # The name of a worker of pytest-xdist, such as "gw0".
     _worker: str = ""
+    # It takes down which line wrote each element, for `compare`.
+    _lineage: _engine.Lineage | None = None
 
     def __post_init__(self) -> None:
         for name, (low, high) in _RANGES.items():
@@ -150,6 +155,7 @@ class Options:
         session.engine.xla_parity = bool(self.xla_parity)
         session.engine.reference = self._reference
         session.engine.numerics = bool(self.numerics)
+        session.engine.label_prints = bool(self.label_prints)
         session.engine.timing_only = bool(self.timing_only)
         session.engine.fill_nan = bool(self.fill_nan)
         session.engine.spin_budget = self.spin_budget or session.engine.spin_budget
@@ -159,6 +165,8 @@ class Options:
         session.recorder.kernel_glob = self.trace_kernel
         session.recorder.devices = list(self.trace_devices)
         session.recorder.from_seconds, session.recorder.to_seconds = self.trace_window
+        if self._lineage is not None:
+            self._lineage.subscribe(session)
         if self._worker:
             session.recorder.process_name = self._worker
             session.recorder.process_number = 1 + int(re.sub(r"\D", "", self._worker) or 0)

@@ -67,6 +67,8 @@ class Simulation:
             self.session = _engine.open_session(session_options)
         except ValueError as error:
             raise UsageError(str(error)) from None
+        if options._lineage is not None:
+            options._lineage.belong_to(self.session)
         self._target = _jax.Target(
             self.session,
             custom_chip=options.has_chip_file,

@@ -102,6 +102,7 @@ void Fields(Is<EngineOptions> auto& options, auto field) {
   field("reference", options.reference, kMayBeMissing);
   field("xla_parity", options.xla_parity, kMayBeMissing);
   field("numerics", options.numerics, kMayBeMissing);
+  field("label_prints", options.label_prints, kMayBeMissing);
 }
 
 void Fields(Is<RecorderOptions> auto& options, auto field) {

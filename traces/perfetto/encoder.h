@@ -1,6 +1,7 @@
 #pragma once
 
 #include <bit>
+#include <charconv>
 #include <cstdint>
 #include <cstring>
 #include <string_view>
@@ -33,6 +34,12 @@ class Encoder {
   void Raw(std::string_view bytes) {
     std::memcpy(at_, bytes.data(), bytes.size());
     at_ += bytes.size();
+  }
+
+  // Within a string.
+  void Decimal(int64_t value) {
+    constexpr int kMostDigits = 20;
+    at_ = std::to_chars(at_, at_ + kMostDigits, value).ptr;
   }
 
   // Begins a message or a string. End takes what this returns.

@@ -40,7 +40,7 @@ enum Type : uint32_t { kBegin = 1, kEnd = 2, kInstant = 3, kCounter = 4 };
 }  // namespace event
 
 namespace annotation {
-enum : uint32_t { kNameIid = 1, kIntValue = 4, kStringValueIid = 17 };
+enum : uint32_t { kNameIid = 1, kIntValue = 4, kStringValue = 6, kStringValueIid = 17 };
 }
 
 namespace interned {

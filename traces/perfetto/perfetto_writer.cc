@@ -1,7 +1,6 @@
 #include "traces/perfetto/perfetto_writer.h"
 
 #include <array>
-#include <charconv>
 
 #include "absl/strings/str_cat.h"
 #include "host/printable.h"
@@ -21,16 +20,38 @@ constexpr size_t kBytesOfFrame = 96;
 constexpr size_t kBytesOfFigure = 24;
 
 // Each sequence interns these first. They begin with the Figure keys that are annotations.
-constexpr auto kNumberNames = std::to_array<const char*>(
+constexpr auto kAnnotationNames = std::to_array<const char*>(
     {"bytes", "cycles queued earlier", "cycles until data flows", "cycles until it has landed",
-     "from device", "to device", "cycles"});
-constexpr uint64_t kCyclesIid = kNumberNames.size();
-static_assert(Figure::kToDevice + 2 == kCyclesIid);
+     "from device", "to device", "cycles", "source slice", "target slice"});
+constexpr uint64_t kCyclesIid = Figure::kToDevice + 2;
+constexpr uint64_t kSourceSliceIid = kCyclesIid + 1;
+static_assert(kSourceSliceIid + 1 == kAnnotationNames.size());
 
 void AddNumber(Encoder& encoder, uint64_t name_iid, int64_t value) {
   char* content = encoder.Begin(event::kAnnotations);
   encoder.Varint(annotation::kNameIid, name_iid);
   encoder.Varint(annotation::kIntValue, value);
+  encoder.End(content);
+}
+
+// "[1, 0:8, 0:128]". It takes the figures of one slice from the front.
+void AddSlice(Encoder& encoder, std::span<const Figure>& figures) {
+  const auto [key, is_exact] = figures.front();
+  char* content = encoder.Begin(event::kAnnotations);
+  encoder.Varint(annotation::kNameIid, kSourceSliceIid + key - Figure::kSourceSlice);
+  char* text = encoder.Begin(annotation::kStringValue);
+  encoder.Raw(is_exact != 0 ? "[" : "part of [");
+  figures = figures.subspan(1);
+  for (bool is_first = true; !figures.empty() && figures[0].key == key;
+       figures = figures.subspan(2)) {
+    if (!std::exchange(is_first, false)) encoder.Raw(", ");
+    encoder.Decimal(figures[0].value);
+    if (figures[1].value == figures[0].value + 1) continue;
+    encoder.Raw(":");
+    encoder.Decimal(figures[1].value);
+  }
+  encoder.Raw("]");
+  encoder.End(text);
   encoder.End(content);
 }
 
@@ -40,9 +61,8 @@ void AddGridStepName(Encoder& encoder, const Mark& mark) {
   encoder.Raw(mark.caption->name);
   std::string_view separator = " (";
   for (const Figure& index : mark.figures) {
-    std::array<char, 20> digits;
     encoder.Raw(std::exchange(separator, ", "));
-    encoder.Raw({digits.data(), std::to_chars(digits.begin(), digits.end(), index.value).ptr});
+    encoder.Decimal(index.value);
   }
   if (!mark.figures.empty()) encoder.Raw(")");
   encoder.End(content);
@@ -131,7 +151,7 @@ void PerfettoWriter::BeginSequence(int stream) {
     packet.add_uint32(packet::kSequenceFlags, packet::kStateCleared);
     packet.add_bool(packet::kFirstOnSequence, true);
   });
-  for (const char* name : kNumberNames) Intern(stream, interned::kAnnotationNames, name);
+  for (const char* name : kAnnotationNames) Intern(stream, interned::kAnnotationNames, name);
 }
 
 uint64_t PerfettoWriter::Intern(int stream, uint32_t table, const std::string& text, int line) {
@@ -204,7 +224,13 @@ void PerfettoWriter::WriteMark(const Track& track, const Mark& mark, event::Type
     encoder.Raw(fields);
     if (caption.category == Category::kGridStep) return AddGridStepName(encoder, mark);
     if (cycles >= 0) AddNumber(encoder, kCyclesIid, cycles);
-    for (const auto& [key, value] : mark.figures) {
+    for (std::span<const Figure> rest = mark.figures; !rest.empty();) {
+      const auto [key, value] = rest.front();
+      if (key >= Figure::kSourceSlice) {
+        AddSlice(encoder, rest);
+        continue;
+      }
+      rest = rest.subspan(1);
       if (key == Figure::kFlowOut || key == Figure::kFlowIn) {
         encoder.Fixed64(key == Figure::kFlowOut ? event::kFlowIds : event::kTerminatingFlowIds,
                         first_id_ + value);

@@ -4,6 +4,7 @@
 
 #include "host/printable.h"
 #include "host/text.h"
+#include "memory/region.h"
 
 namespace pallas_sim::traces {
 namespace {
@@ -11,6 +12,17 @@ namespace {
 // Copies overlap, so each is drawn on a track that is free, called a lane. If this many lanes are
 // busy, a copy is drawn from the time at which one becomes free.
 constexpr size_t kMostLanes = 16;
+
+void AddSlice(Figure::Key key, const Access& access, std::vector<Figure>& figures) {
+  const Reach reach = Reach::Of(access);
+  if (reach.bits == 0) return;
+  const Region region = Region::Of(access.buffer->shape, access.buffer->type, reach);
+  figures.push_back({key, region.is_exact ? 1 : 0});
+  for (size_t d = 0; d < region.begin.size(); ++d) {
+    figures.push_back({key, region.begin[d]});
+    figures.push_back({key, region.end[d]});
+  }
+}
 
 }  // namespace
 
@@ -70,8 +82,9 @@ CoreTracks::Flows CoreTracks::AddCopy(const Transfer& transfer, const Caption& c
   const Cycles end = std::max({begin, times.read_at, times.written_at});
   const Cycles shown_from = std::max(begin, window.from);
 
-  Figures figures = {{Figure::kBytes, transfer.bytes},
-                     {Figure::kLatency, std::max<Cycles>(0, times.flows_at - shown_from)}};
+  std::vector<Figure>& figures = figures_of_copy_;
+  figures = {{Figure::kBytes, transfer.bytes},
+             {Figure::kLatency, std::max<Cycles>(0, times.flows_at - shown_from)}};
   if (begin > transfer.started_at)
     figures.push_back({Figure::kQueued, begin - transfer.started_at});
   if (const Cycles travel = std::min(end, window.to) - times.read_at; travel > 0) {
@@ -87,6 +100,8 @@ CoreTracks::Flows CoreTracks::AddCopy(const Transfer& transfer, const Caption& c
   };
   const Flows flows = {start_flow(transfer.on_read, times.read_at),
                        start_flow(transfer.on_written, times.written_at)};
+  AddSlice(Figure::kSourceSlice, transfer.read, figures);
+  AddSlice(Figure::kTargetSlice, transfer.write, figures);
   lane.Slice({&caption, begin, end, figures});
   return flows;
 }

@@ -86,6 +86,8 @@ class CoreTracks {
   std::vector<Pen*> lanes_;
   absl::flat_hash_map<std::string, Pen*> values_;
   Run run_;
+  // It is a member so that its memory serves every copy.
+  std::vector<Figure> figures_of_copy_;
 
   // These caches are keyed by addresses, which are reused, so they last for only one launch.
   absl::flat_hash_map<const Work*, WorkCaptions> of_work_;

@@ -75,6 +75,10 @@ struct Figure {
     // These give an arrow's number, at the mark where it starts and at the one where it ends.
     kFlowOut,
     kFlowIn,
+    // A copy has several of each for the Region at that end: whether it is exact, and then its
+    // begin and its end in each dimension.
+    kSourceSlice,
+    kTargetSlice,
   };
   Key key = kBytes;
   int64_t value = 0;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "absl/strings/str_format.h"
 #include "programs/simd/float_format.h"
 #include "programs/simd/tiled_map.h"
 
@@ -31,6 +32,11 @@ double ElementAsDouble(ElementType type, const std::byte* element) {
       simd::Widen(type, simd::NaturalReadingOf(type), simd::BitsAt(element, ValueBytesOf(type), 0));
   if (IsFloat(type)) return simd::FloatOfBits(lane);
   return static_cast<int32_t>(lane);
+}
+
+std::string ElementAsText(ElementType type, const std::byte* element) {
+  const double value = ElementAsDouble(type, element);
+  return IsInteger(type) ? absl::StrFormat("%.0f", value) : absl::StrFormat("%.7g", value);
 }
 
 }  // namespace pallas_sim

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <string>
 
 #include "memory/element_type.h"
 
@@ -13,5 +14,7 @@ void AddElements(ElementType type, std::byte* accumulator, const std::byte* adde
 
 // Integers are read as signed, but for i1, which is 0 or 1.
 double ElementAsDouble(ElementType type, const std::byte* element);
+// A float has up to seven digits.
+std::string ElementAsText(ElementType type, const std::byte* element);
 
 }  // namespace pallas_sim

@@ -109,6 +109,9 @@ def compile_program(original: Callable[..., Any], *args: Any, **kwargs: Any) -> 
     # A shape-only program uses no kernel's results, but must launch them all.
     if not shape_only.is_shape_only(module):
         kernels = dead_kernels_and_pins.drop_unused(module, kernels)
+    if target.edit_kernel is not None:
+        for kernel in kernels:
+            target.edit_kernel(kernel)
     program.cost_corrections = cost_analysis.corrections(kernels)
     _register_kernels(target, program, module, _vmem_limit(overrides))
     call.arguments["host_callbacks"] = host_callbacks

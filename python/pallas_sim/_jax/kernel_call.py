@@ -79,8 +79,8 @@ def _resident(call: dict[str, Any], key: str) -> list[dict[str, Any]]:
     return [entry for entry in call.get(key, ()) if entry["color"] in (_VMEM_COLOR, _SMEM_COLOR)]
 
 
-@functools.lru_cache(maxsize=8)  # A model calls one kernel in each of its layers.
-def _generic_form(body: str) -> str:
+def read_body(body: str) -> Any:
+    """The Mosaic module, in a context of its own."""
     context = mlir.make_ir_context()
     tpu.register_dialect(context)
     context.allow_unregistered_dialects = True
@@ -88,6 +88,13 @@ def _generic_form(body: str) -> str:
         module = ir.Module.parse(base64.b64decode(body))
         passes = passmanager.PassManager.parse("builtin.module(mosaic-serde{serialize=false})")
         passes.run(module.operation)
+    return module
+
+
+@functools.lru_cache(maxsize=8)  # A model calls one kernel in each of its layers.
+def _generic_form(body: str) -> str:
+    module = read_body(body)
+    with module.context:
         xla_parity.mark_revised_functions(module)
         return str(module.operation.get_asm(print_generic_op_form=True, enable_debug_info=True))
 

@@ -26,6 +26,7 @@ from pallas_sim._jax import (
     lines,
     lowering,
     names,
+    pipeline_steps,
     pipelines,
     ragged_dots,
     signedness,
@@ -55,6 +56,7 @@ REQUIRED = ""
 NAMES = "some names of refs in findings"
 LINES = "some source lines in findings"
 PIPELINES = "the check of emit_pipeline's output blocks"
+PIPELINE_STEPS = "the steps of emit_pipeline in a comparison"
 DESCRIPTIONS = "a TPU's text for each device"
 COSTS = "kernels' share in cost_analysis()"
 EXPORTS = "programs that were exported for a TPU"
@@ -183,6 +185,8 @@ ROWS = (
     Row(PIPELINES, ".core:eval_jaxpr", before(pipelines.pass_attributes_on)),
     Row(PIPELINES, _MOSAIC + "jaxpr_subcomp", before(pipelines.mark_allocations)),
     Row(PIPELINES, _MOSAIC + "_lower_jaxpr_to_func_common", after(pipelines.mark_arguments)),
+    Row(PIPELINE_STEPS, ".pallas.mosaic.pipeline:Scheduler._named_scope",
+        before(pipeline_steps.mark_step)),
 
     # Numerics.
     *(Row(UNSIGNED, f"jax.lax:{primitive}", actions.after_cached_rule(signedness.mark_unsigned),

@@ -60,6 +60,9 @@ class Target:
         )
         # This raises once kernels cannot be compiled or run any longer.
         self.require_usable: Callable[[], None] = lambda: None
+        # These two are for `compare`. The first may change each kernel's op before it is compiled.
+        self.edit_kernel: Callable[[Any], None] | None = None
+        self.marks_pipeline_steps = False
         # The number of kernels that the program gave to JAX's own interpreter.
         self.interpreted = 0
         # The kinds of the errors that the program has been told of.

@@ -33,6 +33,16 @@ function tiesTo(items) {
   return [more > 0 && `${withCommas(more)} earlier, and`, items.slice(-MOST_TIES).map(tieTo)];
 }
 
+// "[1, 0:8, 0:128]", from whether the slice is exact, and its begin and end in each dimension.
+function sliceText([isExact, ...bounds]) {
+  const ranges = [];
+  for (let at = 0; at < bounds.length; at += 2) {
+    const [begin, end] = bounds.slice(at, at + 2);
+    ranges.push(end === begin + 1 ? begin : `${begin}:${end}`);
+  }
+  return `${isExact ? "" : "part of "}[${ranges.join(", ")}]`;
+}
+
 // Pairs of a heading and its content. Those without content are left out.
 function factsOf(item) {
   const caption = captionOf(item);
@@ -51,6 +61,8 @@ function factsOf(item) {
     ["data flows after", figures.latency > 0 && timeInWords(figures.latency)],
     ["last byte travels", figures.travel > 0 && timeInWords(figures.travel)],
     ...caption.details.map(detail),
+    ["source slice", figures.sourceSlice.length > 0 && sliceText(figures.sourceSlice)],
+    ["target slice", figures.targetSlice.length > 0 && sliceText(figures.targetSlice)],
     ["from", !cause && device(figures.fromDevice)],
     ["to", device(figures.toDevice)],
     [cause ? "also takes" : "takes", sources.length > 0 && tiesTo(sources)],

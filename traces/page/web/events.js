@@ -1,6 +1,6 @@
 // Unpacks the events that traces/page/event_store.cc packed.
 
-// In the order of Figure::Key. The last three can repeat.
+// In the order of Figure::Key. The last five can repeat.
 const FIGURE_KEYS = [
   "bytes",
   "queued",
@@ -11,6 +11,8 @@ const FIGURE_KEYS = [
   "step",
   "flowsOut",
   "flowsIn",
+  "sourceSlice",
+  "targetSlice",
 ];
 
 class Reader {
@@ -109,7 +111,7 @@ class Events {
   }
 
   figuresOf(index) {
-    const figures = { step: [], flowsOut: [], flowsIn: [] };
+    const figures = { step: [], flowsOut: [], flowsIn: [], sourceSlice: [], targetSlice: [] };
     this.forEachFigure(index, (key, value) => {
       if (Array.isArray(figures[key])) figures[key].push(value);
       else figures[key] = value;

@@ -29,6 +29,10 @@ def computes(node: Node) -> bool:
     return node.name not in _ONLY_MOVE
 
 
+def is_elementwise(node: Node) -> bool:
+    return node.name in _ELEMENTWISE or node.name == "select" or _is_elementwise_function(node)
+
+
 def can_follow(node: Node) -> bool:
     if Has.CONTEXT in node.has or any(math.prod(s) > _MOST_ELEMENTS for s in node.shapes):
         return False
