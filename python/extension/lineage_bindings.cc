@@ -8,6 +8,8 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
+
 #include "extension/bindings.h"
 #include "extension/bridge.h"
 #include "traces/lineage/lineage.h"
@@ -85,6 +87,16 @@ void BindTables(nb::module_& module) {
       .def_ro("line", &Lineage::KnownLaunch::line)
       .def_ro("device", &Lineage::KnownLaunch::device)
       .def_ro("call", &Lineage::KnownLaunch::call)
+      .def_prop_ro("place",
+                   [](const Lineage::KnownLaunch& self) {
+                     return self.mesh != nullptr ? self.mesh->PlaceOf(self.device) : "";
+                   })
+      .def_prop_ro("rank",
+                   [](const Lineage::KnownLaunch& self) -> int64_t {
+                     if (self.mesh == nullptr) return 0;
+                     return std::ranges::find(self.mesh->devices, self.device) -
+                            self.mesh->devices.begin();
+                   })
       .def_ro("results", &Lineage::KnownLaunch::results);
 }
 

@@ -251,6 +251,9 @@ class TracedLaunch:
     line: int
     device: int
     call: int
+    # Such as "x=1", and the device's number in the order of its mesh.
+    place: str
+    rank: int
     results: list[TracedResult]
 
 type _Numbers = NDArray[np.integer]

@@ -1,7 +1,6 @@
 """Kernels with one wrong block each, and how to find the lines that tests expect to be named."""
 
 import inspect
-import warnings
 from pathlib import Path
 
 import jax
@@ -79,18 +78,17 @@ def on_subcores(table, ids):
     mesh = plsc.VectorSubcoreMesh(core_axis_name="core", subcore_axis_name="subcore", num_cores=1)
     scratch = [pltpu.VMEM((8,), ids.dtype), pltpu.VMEM((8, 128), table.dtype)]
     out_type = jax.ShapeDtypeStruct((ids.size, 128), table.dtype)
-    with warnings.catch_warnings(action="ignore"):
-        return pl.kernel(kernel, out_type=out_type, mesh=mesh, scratch_types=scratch)(table, ids)
+    return pl.kernel(kernel, out_type=out_type, mesh=mesh, scratch_types=scratch)(table, ids)
 
 
 def on_devices(function, x):
-    mesh = jax.make_mesh((4,), ("ring",), axis_types=(jax.sharding.AxisType.Auto,))
+    mesh = jax.sharding.Mesh(np.array(jax.devices())[[0, 1, 3, 2]], ("ring",))
     spec = jax.P("ring")
     return jax.shard_map(function, mesh=mesh, in_specs=spec, out_specs=spec, check_vma=False)(x)
 
 
 def pass_on(x):
-    """Each device doubles its shard for its right neighbour, but device 2 does not."""
+    """Each device doubles its shard for its right neighbour, but the third does not."""
 
     def kernel(x_ref, o_ref, doubled, sent, arrived):
         me = jax.lax.axis_index("ring")

@@ -10,9 +10,13 @@ import numpy as np
 import pytest
 from compared_kernels import blocked, double, double_but_at, line_of, random
 from jax.experimental import pallas as pl
+from jax.experimental.pallas import tpu as pltpu
 
 import pallas_sim
 
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:Destination semaphore is ignored", "ignore:pltpu.emit_pipeline without"
+)
 compare = functools.partial(pallas_sim.compare, rerun=False)
 WRONG_STORE = line_of(double_but_at, "3 * x_ref")
 
@@ -74,13 +78,13 @@ def test_an_accumulator_leads_to_all_its_steps_and_to_no_others():
 def test_data_that_a_loop_carries_in_registers_keeps_its_inputs():
     def kernel(x_hbm, o_ref, row):
         def add(i, total):
-            jax.experimental.pallas.tpu.sync_copy(x_hbm.at[i], row)
+            pltpu.sync_copy(x_hbm.at[i], row)
             return total + row[...]
 
         o_ref[...] = jax.lax.fori_loop(1, 4, add, jnp.zeros(row.shape))
 
     def fn(x):
-        scratch = [jax.experimental.pallas.tpu.VMEM(x.shape[1:], x.dtype)]
+        scratch = [pltpu.VMEM(x.shape[1:], x.dtype)]
         return pl.pallas_call(kernel, x[0], in_specs=[kernels.ANY], scratch_shapes=scratch)(x)
 
     found = compare(fn, lambda x: x.sum(0), random(4, 8, 128))
@@ -133,10 +137,10 @@ def test_a_remote_copy_leads_to_the_device_that_sent_it(start_run, encloses):
         random(32, 128),
         **({} if encloses else {"devices": 4}),
     )
-    assert "only on device 3, of 4" in section(found, "pattern")
+    assert "only on device 2 (ring=3), of 4" in section(found, "pattern")
     assert line_of(kernels.pass_on, "me == 2") in section(found, "written by")
-    assert section(found, "written by").endswith("stores to `doubled` on device 2")
-    assert "copies `doubled` to `o_ref` of device 3 on device 2" in section(found, "then")
+    assert section(found, "written by").endswith("stores to `doubled` on device 3 (ring=2)")
+    assert "copies `doubled` to `o_ref` of device 2 (ring=3), on device 3" in section(found, "then")
     assert not run or run.kernels == []
 
 

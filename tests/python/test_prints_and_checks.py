@@ -25,7 +25,7 @@ def test_a_print_has_no_label_unless_one_is_asked_for(start_run, capfd):
     start_run(devices=4, label_prints=True)
     jax.jit(lambda x: on_devices(lambda x: blocked(printing_kernel, x), x))(np.tile(X, (4, 2)))
     label = (
-        f"{line_of(printing_kernel, 'print(')}, device 2 (ring=2), tensor core 0, grid step (0, 1)"
+        f"{line_of(printing_kernel, 'print(')}, device 3 (ring=2), tensor core 0, grid step (0, 1)"
     )
     assert f"[{label}] step 1" in capfd.readouterr().err.splitlines()
 

@@ -134,7 +134,8 @@ Lineage::KnownLaunch& Lineage::LatestOf(int device) {
 
 void Lineage::OnLaunchBegin(const Core& /*launcher*/, const Launch& launch) {
   const std::lock_guard lock(mutex_);
-  launches_.push_back({launch.name, history_.LineOf(launch.site), launch.device, launch.call});
+  launches_.push_back(
+      {launch.name, history_.LineOf(launch.site), launch.device, launch.call, launch.mesh});
 }
 
 void Lineage::OnArray(const Core& launcher, const Buffer& buffer, int operand, int result) {

@@ -38,6 +38,8 @@ class Lineage : public Observer {
     int32_t line = 0;
     int device = 0;
     int64_t call = 0;
+    // Null unless the program has several devices.
+    std::shared_ptr<const Mesh> mesh;
     // Those of early launches are dropped once all together take too much room.
     std::vector<Result> results;
   };

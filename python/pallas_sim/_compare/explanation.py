@@ -8,7 +8,7 @@ from pallas_sim import _terminal
 from pallas_sim._compare import error_map, place_patterns, rounding, value_patterns, words
 from pallas_sim._compare.differences import Array, Difference, Tolerance, differences_of, errors_of
 from pallas_sim._compare.runs import Outcome
-from pallas_sim._compare.views import View, views_of
+from pallas_sim._compare.views import View, places_of, views_of
 from pallas_sim._compare.writers import Writers
 from pallas_sim._jax.origins import Origins
 
@@ -137,8 +137,8 @@ def _of_result(
 
 
 def _writers(outcome: Outcome, view: View) -> Writers:
-    devices = {outcome.lineage.launch(number).device for number in range(outcome.launches)}
-    return Writers(view, outcome.lineage, has_devices=devices != {0})
+    launches = map(outcome.lineage.launch, range(outcome.launches))
+    return Writers(view, outcome.lineage, places_of(launches))
 
 
 def _why_untraced(outcome: Outcome, is_followed: bool, count: int) -> str:

@@ -6,7 +6,7 @@ import numpy as np
 
 from pallas_sim._compare import words
 from pallas_sim._compare.differences import Array
-from pallas_sim._compare.views import View
+from pallas_sim._compare.views import View, places_of
 
 
 def patterns(view: View) -> Iterator[str]:
@@ -23,7 +23,7 @@ def _of_launches(view: View) -> Iterator[str]:
     devices = {view.launches[launch].device for launch in wrong}
     count = len({launch.device for launch in view.launches})
     if len(devices) < count:
-        yield f"only on {words.numbered('device', devices)}, of {count}"
+        yield f"only on {words.devices(devices, places_of(view.launches))}, of {count}"
     elif len(wrong) < len(view.launches):
         yield f"only in {words.some([view.launch_name(launch) for launch in wrong])}"
     else:

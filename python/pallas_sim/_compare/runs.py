@@ -199,7 +199,7 @@ def _tags_by_value(
     for number in numbers:
         launch = lineage.launch(number)
         for index in range(len(launch.results)):
-            outputs.setdefault((launch.call, index), {})[launch.device] = number
+            outputs.setdefault((launch.call, index), {})[launch.rank] = number
 
     def holds(part: Array, number: int, index: int) -> bool:
         result = lineage.launch(number).results[index]
@@ -209,8 +209,8 @@ def _tags_by_value(
         return bool(is_same and np.array_equal(stored.astype(part.dtype), part, equal_nan=True))
 
     def tags_of(leaf: Array) -> Array | None:
-        for (_, index), by_device in reversed(outputs.items()):
-            in_order = [number for _, number in sorted(by_device.items())]
+        for (_, index), by_rank in reversed(outputs.items()):
+            in_order = [number for _, number in sorted(by_rank.items())]
             for launches in (in_order, in_order[:1]):
                 parts = list(
                     zip(np.array_split(leaf.ravel(), len(launches)), launches, strict=True)

@@ -3,11 +3,12 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from pallas_sim import _engine
+from pallas_sim._compare import words
 from pallas_sim._compare.acts import Acts, Kind
 from pallas_sim._compare.differences import Array, Difference
 from pallas_sim._compare.words import Box, Index
@@ -83,9 +84,14 @@ class View:
         if len(devices) < 2:
             return ""
         device = devices[launch]
-        parts = [f"device {device}"] * (len(set(devices)) > 1)
+        parts = [words.devices([device], places_of(self.launches))] * (len(set(devices)) > 1)
         parts += [f"launch {devices[:launch].count(device)}"] * (devices.count(device) > 1)
         return ", ".join(parts)
+
+
+def places_of(launches: Iterable[_engine.TracedLaunch]) -> dict[int, str]:
+    """Each device's place in its mesh."""
+    return {launch.device: launch.place for launch in launches}
 
 
 def views_of(
@@ -110,7 +116,7 @@ def views_of(
         left_out = max(0, len(members) - max(1, _MOST_ELEMENTS // size))
         if left_out:
             members = sorted(members, key=lambda member: not wrong[member[1]].any())[:-left_out]
-        members.sort(key=lambda member: member[0].device)
+        members.sort(key=lambda member: member[0].rank)
         all_places = np.full((len(members), size), -1)
         nodes = np.zeros((len(members), size), np.uint32)
         for i, (launch, places) in enumerate(members):

@@ -4,7 +4,7 @@ import dataclasses
 import linecache
 import math
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -85,6 +85,13 @@ def numbered(noun: str, numbers: Iterable[int]) -> str:
     is_range = len(all_) > 2 and all_[-1] - all_[0] + 1 == len(all_)
     listed = f"{all_[0]} to {all_[-1]}" if is_range else some(list(map(str, all_)))
     return f"{plural(noun, len(all_))} {listed}"
+
+
+def devices(found: Iterable[int], places: Mapping[int, str]) -> str:
+    """A single one comes with its place in the mesh, as in findings."""
+    all_ = set(found)
+    in_mesh = places.get(min(all_), "") if len(all_) == 1 else ""
+    return numbered("device", all_) + f" ({in_mesh})" * bool(in_mesh)
 
 
 def place(file: str, line: int) -> str:

@@ -1,7 +1,7 @@
 """Which lines and steps wrote the wrong elements of a view, and what those steps read."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
@@ -20,9 +20,10 @@ _MOST_ELEMENTS = 1 << 27
 
 
 class Writers:
-    def __init__(self, view: View, lineage: _engine.Lineage, has_devices: bool) -> None:
-        """`has_devices` says whether the kernels ran on several."""
-        self._view, self._lineage, self._has_devices = view, lineage, has_devices
+    def __init__(self, view: View, lineage: _engine.Lineage, places: Mapping[int, str]) -> None:
+        """`places` has the devices that ran kernels."""
+        self._view, self._lineage, self._places = view, lineage, places
+        self._has_devices = list(places) != [0]
         self._nodes = np.unique(view.nodes[view.wrong])
         self._makers, self._carriers = writers_of(lineage, self._nodes)
         self._behind = Acts.behind(lineage, self._nodes)
@@ -34,7 +35,7 @@ class Writers:
         # A pipeline's fetches are among the reads.
         earlier = earlier[(earlier.kind == Kind.STORE) | (earlier.kind == Kind.COPY)]
         earlier = earlier[~np.isin(earlier.numbers, earlier.of_inputs().numbers)]
-        unwritten = np.count_nonzero(self._view.nodes[self._view.wrong] == 0)
+        unwritten = int(np.count_nonzero(self._view.nodes[self._view.wrong] == 0))
         none = [f"no line writes {_terminal.counted(unwritten, 'wrong element')}"] * (unwritten > 0)
         return [
             ("written by", none + self._lines(self._makers)),
@@ -88,7 +89,7 @@ class Writers:
         pairs = np.unique([acts.source, acts.target], axis=1).T
         ends = [[self._lineage.array(array).device for array in pair] for pair in pairs]
         receivers = [target for source, target in ends if source != target]
-        far = f" of {words.numbered('device', receivers)}" if receivers else ""
+        far = f" of {words.devices(receivers, self._places)}," if receivers else ""
         return f"copies {sources} to {targets}{far}"
 
     def _when(self, acts: Acts) -> str:
@@ -103,7 +104,7 @@ class Writers:
             if found
         ]
         if self._has_devices:
-            parts.append(f" on {words.numbered('device', (p.device for p in positions))}")
+            parts.append(f" on {words.devices((p.device for p in positions), self._places)}")
         cores = list(dict.fromkeys(position.core for position in positions))
         if cores != ["tensor core 0"]:
             parts.append(f" on {cores[0] if len(cores) == 1 else f'{len(cores)} cores'}")
@@ -117,7 +118,7 @@ class Writers:
             group = reads[np.isin(reads.source, [n for n in kinds if kinds[n] == kind])]
             text = self._slices(group, *kind[1:])
             if self._has_devices:
-                text += f" of {words.numbered('device', (arrays[n].device for n in group.source))}"
+                text += f" of {words.devices((arrays[n].device for n in np.unique(group.source)), self._places)}"
             lines = [words.place(*self._lineage.line(line)) for line in np.unique(group.line)]
             yield text + f", by {words.some(lines)}" * with_lines
 
