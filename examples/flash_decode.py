@@ -10,7 +10,6 @@ from jax.experimental import pallas as pl
 from jax.experimental.pallas import tpu as pltpu
 
 HEADS, DEPTH, BLOCK = 8, 128, 128
-MASKED = -1e30
 
 
 def decode_kernel(
@@ -27,16 +26,18 @@ def decode_kernel(
 
     @pl.when(step == 0)
     def _() -> None:
-        max_ref[...] = jnp.full_like(max_ref, MASKED)
+        max_ref[...] = jnp.full_like(max_ref, -jnp.inf)
         sum_ref[...] = jnp.zeros_like(sum_ref)
         acc_ref[...] = jnp.zeros_like(acc_ref)
 
     scores = q_ref[...] @ k_ref[...].T * DEPTH**-0.5
     position = step * BLOCK + jax.lax.broadcasted_iota(jnp.int32, scores.shape, 1)
-    scores = jnp.where(position >= first_ref[sequence], scores, MASKED)
+    scores = jnp.where(position >= first_ref[sequence], scores, -jnp.inf)
     new_max = jnp.maximum(max_ref[...], scores.max(1, keepdims=True))
-    weights = jnp.exp(scores - new_max)
-    rescale = jnp.exp(max_ref[...] - new_max)
+    # The first blocks of a short sequence are all padding.
+    shift = jnp.where(new_max == -jnp.inf, 0, new_max)
+    weights = jnp.exp(scores - shift)
+    rescale = jnp.exp(max_ref[...] - shift)
     max_ref[...] = new_max
     sum_ref[...] = rescale * sum_ref[...] + weights.sum(1, keepdims=True)
     acc_ref[...] = (rescale * acc_ref[...] + weights @ v_ref[...]).astype(acc_ref.dtype)

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <span>
+#include <string_view>
 
 namespace pallas_sim {
 
@@ -26,5 +27,9 @@ struct Flow {
   std::span<const int> sources;
   int32_t index = 0;
 };
+
+// The label of the values that an `emit_pipeline` can be made to trace, at no cost: its number of
+// dimensions, and then the index of its step in each.
+inline constexpr std::string_view kPipelineStepLabel = "pallas_sim.pipeline_step";
 
 }  // namespace pallas_sim

@@ -13,6 +13,7 @@
 #include "programs/ops/families.h"
 #include "programs/ops/operands.h"
 #include "programs/ops/value_access.h"
+#include "sim/flow.h"
 
 namespace pallas_sim {
 namespace {
@@ -157,6 +158,10 @@ void TraceValue(const ir::Op& op, OpBuilder& builder) {
   });
 }
 
+cost::Demand TraceValueCost(const ir::Op& op, const cost::Context& context) {
+  return (op.Word("label") == kPipelineStepLabel ? cost::Free : cost::ScalarOp)(op, context);
+}
+
 using enum Effect;
 using enum Trait;
 constexpr auto kOps = std::to_array<OpDefinition>({
@@ -166,7 +171,7 @@ constexpr auto kOps = std::to_array<OpDefinition>({
     {"tpu.assume_multiple", kPure, AssumeMultiple, cost::Free, kAssumeMultiple},
     {"tpu.trace_start", kLocal, TraceStart, cost::Free, kBeginsNamedScope},
     {"tpu.trace_stop", kLocal, TraceStop, cost::Free, kEndsNamedScope},
-    {"tpu.trace_value", kLocal, TraceValue, cost::ScalarOp},
+    {"tpu.trace_value", kLocal, TraceValue, TraceValueCost},
 });
 
 }  // namespace

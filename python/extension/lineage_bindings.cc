@@ -12,6 +12,7 @@
 
 #include "extension/bindings.h"
 #include "extension/bridge.h"
+#include "sim/flow.h"
 #include "traces/lineage/lineage.h"
 
 namespace pallas_sim {
@@ -106,7 +107,7 @@ void BindLineage(nb::module_& module) {
   BindTables(module);
   nb::class_<Lineage>(module, "Lineage")
       .def(nb::init<>())
-      .def_ro_static("PIPELINE_STEP", &Lineage::kPipelineStep)
+      .def_ro_static("PIPELINE_STEP", &kPipelineStepLabel)
       .def("subscribe",
            [](Lineage& self, SessionOptions& options) {
              options.engine.tells_flow = true;

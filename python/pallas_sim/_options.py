@@ -133,6 +133,7 @@ class Options:
             "trace_devices",
             "trace_window",
             "_worker",
+            "_lineage",
             *OUTPUTS,
         )
         shared = {name: value for name, value in vars(self).items() if name not in own}

@@ -66,9 +66,14 @@ def simulate(chip: _options.Path = "v6e", **options: Any) -> Iterator[_run.Run]:
 
 
 @contextlib.contextmanager
-def start(options: _options.Options, role: _run.Role, *, names_rules: bool) -> Iterator[_run.Run]:
-    """`names_rules` says whether to print the allow rules that matched nothing."""
-    in_notebook = "ipykernel" in sys.modules
+def start(
+    options: _options.Options, role: _run.Role, *, names_rules: bool, is_quiet: bool = False
+) -> Iterator[_run.Run]:
+    """`names_rules` says whether to print the allow rules that matched nothing.
+
+    A quiet run prints nothing and draws no timeline unasked: its caller shows its findings.
+    """
+    in_notebook = "ipykernel" in sys.modules and not is_quiet
     with _turns, contextlib.ExitStack() as cleanup:
         if in_notebook and not options.html:
             folder = cleanup.enter_context(tempfile.TemporaryDirectory())
@@ -87,7 +92,7 @@ def start(options: _options.Options, role: _run.Role, *, names_rules: bool) -> I
             if in_notebook and options.html:
                 run._page = Path(options.html).read_text(encoding="utf-8")
         # `tune` hands a trial's findings to its caller.
-        if os.getpid() == process and role is not _run.Role.PRIVATE:
+        if os.getpid() == process and role is not _run.Role.PRIVATE and not is_quiet:
             # The outer run names the rules, since it may yet match them.
             _print_what_was_not_raised(simulation, names_rules and not simulation.is_inside_another)
 

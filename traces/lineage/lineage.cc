@@ -183,9 +183,21 @@ void Lineage::Collect(const Access& access) {
   }
 }
 
+// A pipeline copies an input without blocks whole, and a load then tells more than that copy does.
+int32_t Lineage::InputCopiedWhole(Node node) const {
+  const Act& act = history_.acts[history_.ActOf(node)];
+  const bool is_whole = act.kind == Act::Kind::kPipelineCopy && history_.ParentsOf(node)[0] == 0 &&
+                        history_.arrays[act.source].shape == history_.arrays[act.target].shape;
+  return is_whole && history_.arrays[act.source].operand >= 0 ? act.source : 0;
+}
+
 Node Lineage::Read(const Core& core, const Access& access) {
   Collect(access);
-  const int32_t array = ContentsOf(*access.buffer)->array;
+  int32_t array = ContentsOf(*access.buffer)->array;
+  if (const int32_t input = found_.size() == 1 ? InputCopiedWhole(found_[0]) : 0; input != 0) {
+    array = input;
+    found_ = {0};
+  }
   if (history_.arrays[array].operand >= 0 && std::ranges::count(found_, 0) > 0 &&
       Reach::Of(access).bits > 0) {
     const uint32_t act = history_.AddAct({.kind = Act::Kind::kRead,
@@ -238,6 +250,8 @@ void Lineage::OnTransfer(const Core& core, const Transfer& transfer) {
   const bool goes_by_row = transfer.read.view == nullptr || transfer.write.view == nullptr;
   uint32_t number = goes_by_row ? 0 : history_.AddAct(act);
 
+  found_.clear();
+  const Node rows = transfer.offsets.has_value() ? Read(core, *transfer.offsets) : 0;
   std::vector<Node>& written = NodesToWrite(target);
   const std::vector<Node>& read = ContentsOf(source)->nodes;
   const bool adds = transfer.write.kind == AccessKind::kAdd;
@@ -261,7 +275,8 @@ void Lineage::OnTransfer(const Core& core, const Transfer& transfer) {
           read.empty() ? 0 : read[std::min(bit, from.end - 1) >> source_shift], adds ? element : 0);
       if (node == 0 || parents != last) {
         Node& known = made[last = parents];
-        if (known == 0) known = history_.AddNode(number, std::array{parents.first, parents.second});
+        if (known == 0)
+          known = history_.AddNode(number, std::array{parents.first, parents.second, rows});
         node = known;
       }
       element = node;
@@ -302,7 +317,7 @@ void Lineage::OnFlow(const Core& core, const Flow& flow) {
 }
 
 void Lineage::OnTraceValue(const Core& core, std::string_view label, double value) {
-  if (label != kPipelineStep) return;
+  if (label != kPipelineStepLabel) return;
   CoreState& state = StateOf(core);
   state.position = 0;
   if (state.indices_to_come > 0) {

@@ -16,10 +16,6 @@ namespace pallas_sim::traces {
 // needs EngineOptions::tells_flow, and may be read only while no launch runs.
 class Lineage : public Observer {
  public:
-  // The label of the values that an `emit_pipeline` is made to trace: its number of dimensions, and
-  // then the index of its step in each.
-  static constexpr std::string_view kPipelineStep = "pallas_sim.pipeline_step";
-
   // What is known of one buffer.
   struct Contents {
     int32_t array = 0;
@@ -71,6 +67,8 @@ class Lineage : public Observer {
   KnownLaunch& LatestOf(int device);
   // Adds the nodes of what the access touches to `found_`, with a 0 for what nothing has written.
   void Collect(const Access& access);
+  // Returns the input, if the node is a pipeline's copy of all of one, or else 0.
+  int32_t InputCopiedWhole(History::Node node) const;
   History::Node Read(const Core& core, const Access& access);
   History::Node Store(const Core& core, const Access& access);
 

@@ -15,6 +15,7 @@ type Array = np.ndarray[Any, np.dtype[Any]]
 
 # Sums of f32 in two orders differ by about this much.
 F32_NOISE = 1e-5
+_MASKS_FROM = 1e20
 
 
 def is_float(dtype: Any) -> bool:
@@ -83,9 +84,10 @@ class Difference:
 
     @functools.cached_property
     def typical(self) -> float:
-        """The size of a right element. A median ignores the huge values that masks leave."""
-        sizes = np.abs(self.want[np.isfinite(self.want) & (self.want != 0)])
-        return float(np.median(sizes)) if sizes.size else 1.0
+        """The size that nine in ten right elements stay under, of those that are no mask's."""
+        sizes = np.abs(self.want)
+        sizes = sizes[(sizes > 0) & (sizes < _MASKS_FROM)]
+        return float(np.quantile(sizes, 0.9)) if sizes.size else 1.0
 
     def within(self, precision: float) -> Tolerance:
         return Tolerance(precision, precision * self.typical)

@@ -162,7 +162,8 @@ def _kernel(outcome: Outcome, view: View, worst: Sequence[int] | None) -> list[s
     ]
     if view.launches_left_out:
         lines.append(f"this leaves out {_terminal.counted(view.launches_left_out, 'launch')}")
-    if worst is not None:
+    is_result = np.array_equal(view.places, View.of_result(view.difference).places)
+    if worst is not None and not is_result:
         where = f"wrong in {words.region(view.name, view.wrong.any(0))}"
         place = (
             np.ravel_multi_index(tuple(worst), view.difference.wrong.shape or (1,)) if worst else 0

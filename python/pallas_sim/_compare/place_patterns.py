@@ -31,7 +31,11 @@ def _of_launches(view: View) -> Iterator[str]:
 
 
 def _of_blocks(view: View, block: words.Index) -> Iterator[str]:
-    wrong, seen = (view.any_in_blocks(marks, block).any(0) for marks in (view.wrong, view.seen))
+    by_launch = view.any_in_blocks(view.wrong, block)
+    wrong, seen = by_launch.any(0), view.any_in_blocks(view.seen, block).any(0)
+    if (by_launch[words.along(by_launch, 0)] != wrong).any():
+        yield "not the same blocks in each launch"
+        return
     if np.array_equal(wrong, seen):
         if np.count_nonzero(seen) > 1:
             yield "every block"

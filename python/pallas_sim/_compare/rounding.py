@@ -62,16 +62,19 @@ class _Inquiry:
         types = " and ".join(sorted({one.type for one in narrow} | survey.result_types))
         wide = self._run([]) if narrow else got
         left, how = self._still_wrong(wide, want), f"with f32 in the place of {types}"
+        has_wide_reference = False
         if _count(left) and (leaves := self.reruns.wide_reference()) is not None:
             wider = [as_doubles(leaf) for leaf in leaves]
             if self._distance(wide, wider, left) < self._distance(wide, want, left):
-                want, left = wider, self._still_wrong(wide, wider)
+                has_wide_reference, want, left = True, wider, self._still_wrong(wide, wider)
                 how = f"{how} in the kernels, and" if narrow else "with"
                 how += " f32 arguments for the reference"
-        if not _count(left) and not narrow and want[0] is self.differences[0].want:
-            return [f"explains it: the results agree to within the last place of {types or 'f32'}"]
         if not _count(left):
-            return [f"explains it: {how}, the results agree", *self._blame(narrow, wide, wrong)]
+            results = " and ".join(sorted(survey.result_types))
+            agree = "the results agree" + f" up to the last place of {results}" * bool(results)
+            if not has_wide_reference and self._distance(got, wide, wrong) == 0:
+                return [f"of the results alone explains it: {agree}"]
+            return [f"explains it: {how}, {agree}", *self._blame(narrow, wide, wrong)]
 
         error = self._distance(wide, want, left)
         is_f32s = bool(f32) and error <= _MARGIN * self._distance(self._run(f32), wide, left)
@@ -146,7 +149,7 @@ class _Inquiry:
             lines = max(lines[: len(lines) // 2], lines[len(lines) // 2 :], key=effect)
         ranked = sorted(((effect([line]), line) for line in lines), key=lambda pair: -pair[0])
         if not ranked or ranked[0][0] == 0:
-            return ["no line's rounding moves the results by itself"]
+            return ["no single line of the kernels adds to the error"]
         (most, worst), *others = ranked
         said = [f"most error enters at {words.quoted(worst.file, worst.line)}"]
         said.append(f"  which rounds to {worst.type}")

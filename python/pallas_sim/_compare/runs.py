@@ -1,4 +1,4 @@
-"""Runs the two functions, each time in a run of their own that no enclosing one hears of."""
+"""Runs the two functions in a run of their own, and again in one that no other hears of."""
 
 import contextlib
 import dataclasses
@@ -108,7 +108,7 @@ def run_both(
             raise UsageError(f"{name} must be a function, not {type(function).__name__}")
     call, reference_call = Call.of(fn, args), Call.of(reference, args)
     lineage, survey = _engine.Lineage(), Survey(matmuls_round=options.precision != "host")
-    with _private_run(dataclasses.replace(options, _lineage=lineage)) as run:
+    with _start(dataclasses.replace(options, _lineage=lineage), _run.Role.NESTED) as run:
         target.current().marks_pipeline_steps = True
         target.current().edit_kernel = survey.look_at
         if traced := call.traced():
@@ -165,12 +165,14 @@ def reruns_of(outcome: Outcome) -> Iterator[Reruns]:
     files: dict[str, Any] = dict.fromkeys(_options.OUTPUTS)
     # Memory that is never written must hold what it did the first time, so that is still followed.
     quiet = dataclasses.replace(outcome.options, numerics=False, strict=False, **files)
-    with _private_run(quiet):
+    with _start(quiet, _run.Role.PRIVATE):
         yield Reruns(outcome)
 
 
-def _private_run(options: _options.Options) -> contextlib.AbstractContextManager[_run.Run]:
-    return _simulate.start(options, _run.Role.PRIVATE, names_rules=False)
+def _start(
+    options: _options.Options, role: _run.Role
+) -> contextlib.AbstractContextManager[_run.Run]:
+    return _simulate.start(options, role, names_rules=False, is_quiet=True)
 
 
 def _is_array(leaf: Any) -> bool:

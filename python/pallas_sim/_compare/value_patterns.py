@@ -13,7 +13,7 @@ from pallas_sim._compare.views import View
 # Fewer elements than this fit a pattern by chance.
 _LEAST_ELEMENTS = 4
 _MOST_BLOCKS_TRIED = 32
-_MOST_EXAMPLES = 3
+_MOST_EXAMPLES = 4
 # How many units in the last place still count as rounding.
 _ROUNDINGS = 4
 
@@ -93,7 +93,7 @@ def _elsewhere(view: View, _got: Array, _want: Array) -> str:
                     pairs.append(f"{name(own)} {says} {name(other)}")
             if 2 * len(pairs) >= len(tried):
                 checked = "" if len(tried) == len(all_wrong) else "first "
-                rest = f"and so on, in {len(pairs)} of the {checked}{len(tried)} wrong {noun}s"
+                rest = f"that goes for {len(pairs)} of the {checked}{len(tried)} wrong {noun}s"
                 is_all = len(pairs) == len(all_wrong) <= _MOST_EXAMPLES
                 return "\n".join(pairs if is_all else [*pairs[:_MOST_EXAMPLES], rest])
     return ""

@@ -16,6 +16,7 @@ from pallas_sim._jax.origins import Origins
 
 # A view leaves out launches beyond this many elements.
 _MOST_ELEMENTS = 1 << 25
+_LEAST_IN_A_BLOCK = 8
 
 
 @dataclasses.dataclass(eq=False)
@@ -147,7 +148,9 @@ def _block_of(lineage: _engine.Lineage, nodes: Array, shape: Index) -> Index | N
         exact, begins, ends = acts.regions(lineage.targets, len(shape))
         block = (ends - begins).max(0)
         if tuple(block) != shape:
-            is_grid = exact.all() and not (begins % block).any()
+            is_grid = (
+                block.prod() >= _LEAST_IN_A_BLOCK and exact.all() and not (begins % block).any()
+            )
             return tuple(block.tolist()) if is_grid else None
         if (acts.kind == Kind.STORE).any():
             return None

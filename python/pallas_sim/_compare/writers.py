@@ -13,7 +13,7 @@ from pallas_sim._compare.views import View
 from pallas_sim._compare.words import Box
 
 _MOST_LINES = 8
-_MOST_BLOCKS = 4
+_MOST_BLOCKS = 3
 _MOST_SLICES = 3
 # An input beyond this size is not searched for the parts that nothing reads.
 _MOST_ELEMENTS = 1 << 27
@@ -41,7 +41,7 @@ class Writers:
             ("written by", none + self._lines(self._makers)),
             ("then", self._lines(carriers)),
             ("before that", self._lines(earlier)),
-            ("inputs", [*self._reads(behind, with_lines=True), *self._unused()]),
+            ("inputs", [*self._reads(behind, in_full=True), *self._unused()]),
             ("blocks", [] if is_sample else list(self._blocks())),
         ]
 
@@ -110,19 +110,19 @@ class Writers:
             parts.append(f" on {cores[0] if len(cores) == 1 else f'{len(cores)} cores'}")
         return ",".join(parts)
 
-    def _reads(self, acts: Acts, *, with_lines: bool) -> Iterator[str]:
+    def _reads(self, acts: Acts, *, in_full: bool) -> Iterator[str]:
         reads = acts.of_inputs()
         arrays = {number: self._lineage.array(number) for number in np.unique(reads.source)}
         kinds = {number: (a.operand, a.name, a.shape) for number, a in arrays.items()}
         for kind in sorted(set(kinds.values())):
             group = reads[np.isin(reads.source, [n for n in kinds if kinds[n] == kind])]
-            text = self._slices(group, *kind[1:])
+            text = self._slices(group, *kind[1:], in_full)
             if self._has_devices:
                 text += f" of {words.devices((arrays[n].device for n in np.unique(group.source)), self._places)}"
             lines = [words.place(*self._lineage.line(line)) for line in np.unique(group.line)]
-            yield text + f", by {words.some(lines)}" * with_lines
+            yield text + f", by {words.some(lines)}" * in_full
 
-    def _slices(self, reads: Acts, name: str, shape: words.Index) -> str:
+    def _slices(self, reads: Acts, name: str, shape: words.Index, with_blocks: bool) -> str:
         exact, begins, ends = reads.regions(self._lineage.sources, len(shape))
         boxes = _boxes(begins, ends)
         hull = Box(tuple(begins.min(0).tolist()), tuple(ends.max(0).tolist()))
@@ -132,24 +132,27 @@ class Writers:
         text = text if exact.all() else f"part of {text}"
         block = self._lineage.array(reads.target[0]).shape
         is_blocked = (reads.kind == Kind.PIPELINE_COPY).all() and len(block) == len(shape)
-        if is_blocked and block != shape and not (begins % block).any():
+        if with_blocks and is_blocked and block != shape and not (begins % block).any():
             text += f": {words.indices('block', map(tuple, (begins // block).tolist()))}"
         return text
 
     def _unused(self) -> Iterator[str]:
         """The parts of inputs that go into no element of the output, if they make a slice."""
-        view = self._view
-        launch = int(words.along(view.wrong, 0)[0])
-        reads = Acts.behind(self._lineage, view.nodes[launch]).of_inputs()
+        view, told = self._view, set()
+        if view.launches_left_out:
+            return
+        reads = Acts.behind(self._lineage, view.nodes).of_inputs()
         for group in reads.by(reads.source):
             array = self._lineage.array(group.source[0])
-            # A device may well take only a share of another's input.
-            if math.prod(array.shape) > _MOST_ELEMENTS or len(view.launches) > 1:
+            is_read = group.source[0] in self._behind.source
+            if not is_read or array.name in told or math.prod(array.shape) > _MOST_ELEMENTS:
                 continue
+            told.add(array.name)
             boxes = _boxes(*group.regions(self._lineage.sources, len(array.shape))[1:])
             unused = ~_marked(array.shape, boxes)
             if unused.any() and (box := Box.around(unused)).size == np.count_nonzero(unused):
-                yield f"nothing of {array.name}{box} goes into `{view.name}`"
+                whose = f" of {words.devices([array.device], self._places)}" * self._has_devices
+                yield f"nothing of {array.name}{box}{whose} goes into `{view.name}`"
 
     def _blocks(self) -> Iterator[str]:
         """What went into each of the first wrong blocks, if there are several."""
@@ -171,8 +174,8 @@ class Writers:
             for group in list(makers.by(makers.line))[:_MOST_SLICES]:
                 line = words.place(*self._lineage.line(group.line[0]))
                 yield f"  written by {line}{self._when(group)}"
-            for text in self._reads(Acts.behind(self._lineage, nodes), with_lines=False):
-                yield f"  from {text}"
+            if reads := list(self._reads(Acts.behind(self._lineage, nodes), in_full=False)):
+                yield f"  from {'; '.join(reads)}"
         if len(found) > _MOST_BLOCKS:
             yield f"and {len(found) - _MOST_BLOCKS:,} more"
 

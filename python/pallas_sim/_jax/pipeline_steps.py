@@ -10,7 +10,7 @@ from pallas_sim._jax.target import current
 
 
 def mark_step(scheduler: Any, scope: str) -> None:
-    """traces/lineage/lineage.h says what the values mean."""
+    """sim/flow.h says what the values mean."""
     if current().marks_pipeline_steps and scope == "ep_run_kernel":
         for value in (len(scheduler.indices), *scheduler.indices):
             pltpu.trace_value(_engine.Lineage.PIPELINE_STEP, jnp.asarray(value, jnp.int32))
