@@ -64,6 +64,7 @@ void BindTables(nb::module_& module) {
       .def_prop_ro("shape", [](const Array& self) { return ToTuple(self.shape); })
       .def_prop_ro("type", [](const Array& self) { return NameOf(self.type); })
       .def_ro("device", &Array::device)
+      .def_ro("launch", &Array::launch)
       .def_ro("operand", &Array::operand);
   nb::class_<Position>(module, "TracedPosition")
       .def_prop_ro("device", [](const Position& self) { return self.core.device; })

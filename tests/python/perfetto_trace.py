@@ -100,7 +100,9 @@ class Timeline:
         args = {}
         for arg in event.debug_annotations:
             value = arg.int_value
-            if arg.HasField("string_value_iid"):
+            if arg.HasField("string_value"):
+                value = arg.string_value
+            elif arg.HasField("string_value_iid"):
                 value = tables["debug_annotation_string_values"][arg.string_value_iid].str.decode()
             args[tables["debug_annotation_names"][arg.name_iid].name] = value
         return Slice(*self._place(event), category, name, file, line, args, packet.timestamp, None)

@@ -42,7 +42,9 @@ class Bug:
         start += textwrap.dedent(self.setup)
         test = "np.testing.assert_allclose(*(np.float32(f(*args)) for f in (fn, reference)), atol=1e-4)"
         (folder / "case.py").write_text(f"{start}\n{test}\n")
-        (folder / "explain.py").write_text(f"{start}\nprint(pallas_sim.compare(fn, reference, *args))\n")
+        (folder / "explain.py").write_text(
+            f"{start}\nprint(pallas_sim.compare(fn, reference, *args))\n"
+        )
 
 
 BUGS = {

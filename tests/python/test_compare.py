@@ -56,11 +56,13 @@ def test_a_wrong_index_map_shows_whose_block_it_took_and_what_is_never_read():
     def kernel(x_ref, o_ref):
         o_ref[...] = 2 * x_ref[...]
 
-    spec = pl.BlockSpec((8, 128), lambda i, j: (i, jnp.minimum(j, 1)))
-    found = compare(lambda x: blocked(kernel, x, spec), double, random(16, 384))
+    def fn(x):
+        return blocked(kernel, x, pl.BlockSpec((8, 128), lambda i, j: (i, jnp.minimum(j, 1))))
+
+    found = compare(fn, double, random(16, 384))
     assert "only the last block of each row: blocks (0, 2), (1, 2)" in str(found)
     assert "block (0, 2) is equal to the reference's block (0, 1)" in str(found)
-    index_map = line_of(test_a_wrong_index_map_shows_whose_block_it_took_and_what_is_never_read, "jnp.min")  # fmt: skip
+    index_map = line_of(fn, "jnp.minimum")
     assert f"blocks (0, 1), (1, 1), by {index_map}" in section(found, "inputs")
     assert "nothing of x_ref[0:16, 256:384] goes into `o_ref`" in section(found, "inputs")
 
@@ -126,6 +128,7 @@ def test_a_gather_on_a_sparse_core_has_its_subcore_and_its_rows():
     assert line_of(kernels.on_subcores, "table_hbm.at") in section(found, "written by")
     assert "only what sparse core 0, vector subcore 3 writes" in section(found, "pattern")
     assert section(found, "inputs").startswith("table_hbm[32, 0:128], table_hbm[34, 0:128], ")
+    assert f"ids_hbm[16:24], by {line_of(kernels.on_subcores, 'me == 3')}" in str(found)
 
 
 @pytest.mark.parametrize("encloses", [False, True])
@@ -202,6 +205,23 @@ def test_arithmetic_after_a_kernel_is_named_and_a_sum_ends_the_trail():
     assert "cannot be traced to one place" in section(summed, "not traced")
     assert f"`reduce` at {line_of(fn, 'y.sum')}" in section(summed, "not traced")
     assert "cannot be traced to any kernel's output" in section(plain, "not traced")
+
+
+def test_an_input_leads_on_to_the_kernel_that_made_it():
+    def add_one(x_ref, o_ref):
+        o_ref[...] = x_ref[...] + 1
+
+    def fn(x):
+        return blocked(add_one, double_but_at((1, 0), x)[::-1])
+
+    found = compare(fn, lambda x: 2 * x[::-1] + 1, random(16, 128))
+    assert section(found, "written by").endswith("at grid step (0, 0)")
+    assert re.search(rf"{WRONG_STORE} .*\s.* at grid step \(1, 0\)$", section(found, "upstream"))
+
+
+def test_a_partial_block_has_nothing_of_the_block_that_was_in_its_buffer():
+    found = compare(functools.partial(double_but_at, (2, 1)), double, random(20, 200))
+    assert section(found, "inputs").startswith("x_ref[16:20, 128:200]: block (2, 1), by")
 
 
 def test_a_function_that_jit_cannot_trace_is_known_by_its_values():

@@ -23,7 +23,7 @@ def example(monkeypatch, capsys):
     return run_example
 
 
-@pytest.mark.parametrize("name", ["matmul", "sparsecore_gather"])
+@pytest.mark.parametrize("name", ["matmul", "flash_decode", "sparsecore_gather"])
 def test_an_example_is_right_and_clean(run, example, name):
     assert "right" in example(name)
     assert (len(run.kernels), run.findings) == (1, [])

@@ -121,6 +121,7 @@ def test_a_click_on_a_wait_shows_what_ended_it(open_page, stepped):
     expect(page.locator("#headline")).to_contain_text(f"ended by the DMA started at {start}")
     page.get_by_role("button", name=f"copy x_hbm to rows at {start}").click()
     expect(page.locator("#details")).to_contain_text("256 KiB")
+    expect(page.locator("#details")).to_contain_text("source slice[0, 0:256, 0:256]")
     expect(marked_line(page)).to_contain_text("copy.start()")
 
 

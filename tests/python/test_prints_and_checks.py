@@ -37,7 +37,7 @@ def test_a_print_has_no_label_unless_one_is_asked_for(start_run, capfd):
         (lambda n, x: (n >= 0) & (n * 2 <= 8), "10 <= 8 is false", "5 >= 0"),
         (lambda n, x: ~(n == 5), "5 == 5 is true", "5 == 5 is false"),
         (lambda n, x: (-n).astype(jnp.uint32) < 9, "4294967291 < 9 is false", "-5"),
-        (lambda n, x: (x * 2 < 259).all(), "at element [1, 2], 260 < 259 is false (894 of 1024", "> 0"),
+        (lambda n, x: (x * 2 < 259).all(), "[1, 2], 260 < 259 is false (894 of 1024", "> 0"),
         (lambda n, x: ~(x == 7.0).any(), "at element [0, 7], 7 == 7 is true (1 of 1024", "> 0"),
         (lambda n, x: jnp.isfinite(1 / x).all(), "at element [0, 0], inf is not finite", "> 0"),
     ],

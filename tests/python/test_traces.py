@@ -96,6 +96,9 @@ def test_slices_name_their_line_buffers_and_bytes_and_nest_in_steps_and_scopes(t
     assert [(s.args["source"], s.args["target"], s.args["bytes"]) for s in copies] == [
         ("x_hbm (HBM)", "rows (VMEM)", 256 * 256 * 4)
     ] * STEPS
+    assert [(s.args["source slice"], s.args["target slice"]) for s in copies] == [
+        (f"[{step}, 0:256, 0:256]", "[0:256, 0:256]") for step in range(STEPS)
+    ]
     dots = trace.find(track=CORE, category="compute", line=line_of("dot"))
     assert [s.parents for s in dots if "multiply" in s.parents] == [
         ("stepped", f"step ({step})", "multiply") for step in range(STEPS)

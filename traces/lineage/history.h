@@ -26,7 +26,8 @@ class History {
     Shape shape;
     ElementType type = ElementType::kI32;
     int device = 0;
-    // Its place among its launch's operands, or -1.
+    // The number of the latest launch that has it as an operand, and its place among those, or -1.
+    int64_t launch = -1;
     int operand = -1;
   };
 

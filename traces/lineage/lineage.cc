@@ -128,29 +128,28 @@ int32_t Lineage::PositionOf(const Core& core) {
   return state.position = static_cast<int32_t>(history_.positions.size() - 1);
 }
 
-Lineage::KnownLaunch& Lineage::LatestOf(int device) {
-  return *std::ranges::find(std::views::reverse(launches_), device, &KnownLaunch::device);
-}
-
 void Lineage::OnLaunchBegin(const Core& /*launcher*/, const Launch& launch) {
   const std::lock_guard lock(mutex_);
   launches_.push_back(
       {launch.name, history_.LineOf(launch.site), launch.device, launch.call, launch.mesh});
 }
 
-void Lineage::OnArray(const Core& launcher, const Buffer& buffer, int operand, int result) {
+// It follows OnLaunchBegin at once.
+void Lineage::OnArray(const Core& /*launcher*/, const Buffer& buffer, int operand, int result) {
+  const std::lock_guard lock(mutex_);
   const std::shared_ptr<Contents>& contents = ContentsOf(buffer);
+  history_.arrays[contents->array].launch = operand >= 0 ? std::ssize(launches_) - 1 : -1;
   history_.arrays[contents->array].operand = operand;
   if (result < 0) return;
-  const std::lock_guard lock(mutex_);
-  std::vector<Result>& results = LatestOf(launcher.id.device).results;
+  std::vector<Result>& results = launches_.back().results;
   if (result >= std::ssize(results)) results.resize(result + 1);
   results[result].contents = contents;
 }
 
 void Lineage::KeepValues(int device, std::span<const std::string_view> values) {
   const std::lock_guard lock(mutex_);
-  KnownLaunch& launch = LatestOf(device);
+  KnownLaunch& launch =
+      *std::ranges::find(std::views::reverse(launches_), device, &KnownLaunch::device);
   launch.results.resize(values.size());
   for (size_t i = 0; i < values.size(); ++i) launch.results[i].values = values[i];
   bytes_kept_ += BytesOf(launch);
@@ -252,6 +251,8 @@ void Lineage::OnTransfer(const Core& core, const Transfer& transfer) {
 
   found_.clear();
   const Node rows = transfer.offsets.has_value() ? Read(core, *transfer.offsets) : 0;
+  // The padding of a partial block holds nothing of the block before it.
+  if (is_pipeline && !writes_back) ContentsOf(target)->nodes.clear();
   std::vector<Node>& written = NodesToWrite(target);
   const std::vector<Node>& read = ContentsOf(source)->nodes;
   const bool adds = transfer.write.kind == AccessKind::kAdd;

@@ -64,7 +64,6 @@ class Lineage : public Observer {
   const std::shared_ptr<Contents>& ContentsOf(const Buffer& buffer);
   std::vector<History::Node>& NodesToWrite(const Buffer& buffer);
   int32_t PositionOf(const Core& core);
-  KnownLaunch& LatestOf(int device);
   // Adds the nodes of what the access touches to `found_`, with a 0 for what nothing has written.
   void Collect(const Access& access);
   // Returns the input, if the node is a pipeline's copy of all of one, or else 0.

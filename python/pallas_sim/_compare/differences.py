@@ -67,7 +67,7 @@ def as_doubles(array: Array) -> Array:
     if array.dtype.kind == "c":
         array = np.stack([array.real, array.imag], -1)
     with np.errstate(invalid="ignore"):
-        return array.astype(np.float64)
+        return np.asarray(array, np.float64)
 
 
 @dataclasses.dataclass(eq=False)
@@ -100,9 +100,18 @@ class Difference:
     def tolerance(self) -> Tolerance:
         return self.asked or self.usual
 
+    @property
+    def loosest(self) -> Tolerance:
+        return self.tolerance | self.usual
+
     @functools.cached_property
     def wrong(self) -> Array:
         return ~self.tolerance.holds(self.got, self.want)
+
+    @functools.cached_property
+    def worst(self) -> int:
+        """The place of the wrong element with the largest error, in the flattened result."""
+        return int(np.argmax(np.where(self.wrong, errors_of(self.got, self.want), -1)))
 
 
 def differences_of(actual: Any, expected: Any, tolerance: Tolerance | None) -> list[Difference]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from pallas_sim import _terminal
+from pallas_sim import _engine, _terminal
 from pallas_sim._compare import error_map, place_patterns, rounding, value_patterns, words
 from pallas_sim._compare.differences import Array, Difference, Tolerance, differences_of, errors_of
 from pallas_sim._compare.runs import Outcome
@@ -14,6 +14,7 @@ from pallas_sim._jax.origins import Origins
 
 # Text, and the picture that a notebook shows in its place, if there is one.
 type Part = tuple[str, str]
+type _Rows = list[tuple[str, list[str]]]
 
 _MOST_RESULTS = 4
 _MOST_VIEWS = 3
@@ -28,9 +29,7 @@ def explain(outcome: Outcome, tolerance: Tolerance | None, reruns: bool) -> tupl
         origins = Origins()
         tags = None if outcome.lineage.is_full else outcome.find_tags(origins)
         for i in wrong[:_MOST_RESULTS]:
-            # A program's results may begin with tokens.
-            own = None if tags is None else tags[i - len(differences)]
-            parts += _of_result(outcome, differences[i], own, origins, is_followed=tags is not None)
+            parts += _of_result(outcome, differences[i], _tags_of(differences, i, tags), origins)
         rest = [one.name for one in differences if not one.wrong.any()]
         untold = [differences[i].name for i in wrong[_MOST_RESULTS:]]
         rows = [
@@ -46,6 +45,18 @@ def explain(outcome: Outcome, tolerance: Tolerance | None, reruns: bool) -> tupl
         parts.append((f"and so do the other {len(differences) - _MOST_RESULTS:,} results", ""))
     parts += [(f"\n{finding}", "") for finding in outcome.findings]
     return not wrong, parts
+
+
+def _tags_of(
+    differences: Sequence[Difference], index: int, tags: Sequence[Array | None] | None
+) -> Array | None:
+    if tags is None:
+        return None
+    # A program's results may begin with tokens.
+    own, shape = tags[index - len(differences)], differences[index].got.shape
+    if own is not None and differences[index].dtype.kind == "c":
+        own = np.stack([own, own], -1)
+    return own if own is not None and own.shape == shape else np.zeros(shape, np.int64)
 
 
 def _typed(difference: Difference) -> str:
@@ -66,40 +77,41 @@ def _agreement(difference: Difference) -> str:
 
 
 def _of_result(
-    outcome: Outcome,
-    difference: Difference,
-    tags: Array | None,
-    origins: Origins,
-    is_followed: bool,
+    outcome: Outcome, difference: Difference, tags: Array | None, origins: Origins
 ) -> Iterator[Part]:
+    """`tags` is None if the program could not be followed."""
     wrong = difference.wrong
-    count = int(np.count_nonzero(wrong))
-    worst = np.unravel_index(
-        np.argmax(np.where(wrong, errors_of(difference.got, difference.want), -1)), wrong.shape
-    )
-    element = f"{difference.name}{[int(i) for i in worst] or ''}"
     beyond = f", beyond {difference.tolerance}" * bool(difference.precision or difference.asked)
-    yield (
-        (
-            f"{_typed(difference)} differs from the reference in {count:,} of "
-            f"{_terminal.counted(wrong.size, 'element')}{beyond}"
-        ),
-        "",
-    )
+    count = f"{np.count_nonzero(wrong):,} of {_terminal.counted(wrong.size, 'element')}"
+    yield f"{_typed(difference)} differs from the reference in {count}{beyond}", ""
+    worst = np.unravel_index(difference.worst, wrong.shape)
+    values = (words.number(x[worst]) for x in (difference.got, difference.want))
+    element = f"{difference.name}{list(map(int, worst)) or ''}"
+    rows = [
+        ("where", [words.region(difference.name, wrong)] * bool(wrong.ndim)),
+        ("worst", ["{} is {}, and should be {}".format(element, *values)]),
+        *_way_back(outcome, wrong, tags, origins),
+    ]
+    yield words.table(rows), ""
+    yield from _of_kernels(outcome, difference, tags, origins)
 
-    if tags is None or tags.shape != wrong.shape:
-        tags = np.zeros(wrong.shape, np.int64)
-    changes = origins.changes_in(tags[wrong])
-    combined = origins.is_combined(tags)
-    exact = list(views_of(difference, np.where(combined, 0, tags), origins, outcome.lineage))
-    rough = list(views_of(difference, np.where(combined, tags, 0), origins, outcome.lineage))
-    untraced = (
-        [_why_untraced(outcome, is_followed, lost)]
-        if (lost := int(np.count_nonzero(tags[wrong] == 0)))
-        else []
-    )
-    afterwards = []
-    for change, combines in changes:
+
+def _way_back(outcome: Outcome, wrong: Array, tags: Array | None, origins: Origins) -> _Rows:
+    """What lies between the kernels and the wrong elements."""
+    afterwards, untraced = [], []
+    if not outcome.launches:
+        untraced.append("the function launches no Pallas TPU kernel")
+    elif outcome.lineage.is_full:
+        untraced.append("the kernels store and copy too often to be taken down: try smaller arrays")
+    elif tags is None:
+        untraced.append("the way that the program's loops and branches took cannot be worked out")
+    elif not outcome.was_traced and not tags.any():
+        untraced.append("jax.jit cannot trace the function, and this is no kernel's whole output")
+    elif lost := int(np.count_nonzero(tags[wrong] == 0)):
+        untraced.append(
+            f"{_terminal.counted(lost, 'element')} cannot be traced to any kernel's output"
+        )
+    for change, combines in [] if tags is None else origins.changes_in(tags[wrong]):
         op = f"XLA's `{change.name}` at {words.place(change.file, change.line)}"
         if combines:
             untraced.append(
@@ -107,78 +119,56 @@ def _of_result(
             )
         else:
             afterwards.append(f"{op} changes them after the kernel, and may be at fault too")
-    rows = [
-        ("where", [words.region(difference.name, wrong)] * bool(wrong.ndim)),
-        (
-            "worst",
-            [
-                f"{element} is {words.number(difference.got[worst])}, "
-                f"and should be {words.number(difference.want[worst])}"
-            ],
-        ),
-        ("afterwards", afterwards),
-        ("not traced", untraced),
-    ]
-    yield words.table(rows), ""
+    return [("afterwards", afterwards), ("not traced", untraced)]
+
+
+def _of_kernels(
+    outcome: Outcome, difference: Difference, tags: Array | None, origins: Origins
+) -> Iterator[Part]:
+    lineage = outcome.lineage
+    exact: list[View] = []
+    rough: list[View] = []
+    if tags is not None:
+        combined = origins.is_combined(tags)
+        exact += views_of(difference, tags * ~combined, origins, lineage)
+        rough += views_of(difference, tags * combined, origins, lineage)
     if rough or not exact:
-        yield from _of_view(View.of_result(difference), [])
-    for view in exact[:_MOST_VIEWS]:
-        writers = _writers(outcome, view)
-        yield words.table([("kernel", _kernel(outcome, view, worst))]), ""
-        yield from _of_view(view, writers.rows(), list(writers.patterns()))
-    for view in rough[: max(0, _MOST_VIEWS - len(exact))]:
-        heading = [
-            *_kernel(outcome, view, None),
-            "what follows is for one of the elements that go into each wrong one",
-        ]
-        yield words.table([("kernel", heading), *_writers(outcome, view).rows(is_sample=True)]), ""
+        yield from _of_view(View.of_result(difference), [], [])
+    places = places_of(map(lineage.launch, range(outcome.launches)))
+    for view in [*exact, *rough][:_MOST_VIEWS]:
+        writers, heading = Writers(view, lineage, origins, places), _heading(view, lineage)
+        if view in exact:
+            yield words.table([("kernel", heading + _in_output(view))]), ""
+            yield from _of_view(view, list(writers.patterns()), writers.rows(with_blocks=True))
+        else:
+            heading.append("these are for just one of the elements that go into each wrong one:")
+            yield words.table([("kernel", heading), *writers.rows(with_blocks=False)]), ""
     if (more := len(exact) + len(rough) - _MOST_VIEWS) > 0:
         yield words.table([("kernel", [f"and {_terminal.counted(more, 'more output')}"])]), ""
 
 
-def _writers(outcome: Outcome, view: View) -> Writers:
-    launches = map(outcome.lineage.launch, range(outcome.launches))
-    return Writers(view, outcome.lineage, places_of(launches))
-
-
-def _why_untraced(outcome: Outcome, is_followed: bool, count: int) -> str:
-    if not outcome.launches:
-        return "the function launches no Pallas TPU kernel"
-    if outcome.lineage.is_full:
-        return "the kernels store and copy too often to be taken down: try smaller arrays"
-    if not outcome.was_traced:
-        return "jax.jit cannot trace the function, and this result is no kernel's whole output"
-    if not is_followed:
-        return "the way that the program's loops and branches took cannot be worked out"
-    return f"{_terminal.counted(count, 'wrong element')} cannot be traced to any kernel's output"
-
-
-def _kernel(outcome: Outcome, view: View, worst: Sequence[int] | None) -> list[str]:
-    launch = view.launches[0]
+def _heading(view: View, lineage: _engine.Lineage) -> list[str]:
+    launch, left_out = view.launches[0], view.launches_left_out
+    kernel = f"`{launch.name}` at {words.place(*lineage.line(launch.line))}"
     blocks = f", in blocks of {list(view.block)}" if view.block else ""
-    lines = [
-        f"`{launch.name}` at {words.place(*outcome.lineage.line(launch.line))}, "
-        f"whose output is {view.name}{list(view.shape)}{blocks}"
+    return [
+        f"{kernel}, whose output is {view.name}{list(view.shape)}{blocks}",
+        *[f"this leaves out {_terminal.counted(left_out, 'launch')}"] * (left_out > 0),
     ]
-    if view.launches_left_out:
-        lines.append(f"this leaves out {_terminal.counted(view.launches_left_out, 'launch')}")
-    is_result = np.array_equal(view.places, View.of_result(view.difference).places)
-    if worst is not None and not is_result:
-        where = f"wrong in {words.region(view.name, view.wrong.any(0))}"
-        place = (
-            np.ravel_multi_index(tuple(worst), view.difference.wrong.shape or (1,)) if worst else 0
-        )
-        for number, *index in np.argwhere(view.places == place).tolist():
-            of = f" of {view.launch_name(number)}" if view.launch_name(number) else ""
-            where += f", and worst in {view.name}{index}{of}"
-        lines.append(where)
-    return lines
 
 
-def _of_view(
-    view: View, rows: list[tuple[str, list[str]]], patterns: Sequence[str] = ()
-) -> Iterator[Part]:
-    found = [*place_patterns.patterns(view), *patterns, *value_patterns.patterns(view)]
+def _in_output(view: View) -> list[str]:
+    """Where the wrong elements are in the kernel's output, if that is not the result itself."""
+    if np.array_equal(view.places, View.of_result(view.difference).places):
+        return []
+    text = f"wrong in {words.region(view.name, view.wrong.any(0))}"
+    for launch, *index in np.argwhere(view.places == view.difference.worst).tolist():
+        text += f", and worst in {view.name}{index}{view.of_launch(launch)}"
+    return [text]
+
+
+def _of_view(view: View, of_writers: list[str], rows: _Rows) -> Iterator[Part]:
+    found = [*place_patterns.patterns(view), *of_writers, *value_patterns.patterns(view)]
     if text := words.table([("pattern", "\n".join(found).splitlines()), *rows]):
         yield text, ""
     if view.places.size > 1:

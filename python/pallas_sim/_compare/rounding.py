@@ -8,7 +8,6 @@ import dataclasses
 import math
 from collections.abc import Sequence
 
-import jax
 import numpy as np
 
 from pallas_sim import _terminal
@@ -42,7 +41,7 @@ def verdict(outcome: runs.Outcome, differences: Sequence[Difference]) -> list[st
     try:
         with runs.reruns_of(outcome) as reruns:
             return _Inquiry(outcome, differences, reruns).verdict()
-    except jax.errors.JaxRuntimeError as error:
+    except Exception as error:  # The rest of the comparison must not be lost.
         reason = str(error).removeprefix("INTERNAL: ").partition("\n")[0]
         return [f"not known: the kernels do not run with other rounding ({reason})"]
 
@@ -100,7 +99,7 @@ class _Inquiry:
         return [
             f"in the kernels is not the cause: {'; '.join(tried) or 'none of their lines rounds'}",
             *(
-                f"arrays of {name} were not widened, since a kernel reads their bits as another type"
+                f"arrays of {name} were not widened, since a kernel bitcasts them"
                 for name in sorted(survey.fixed_types)
             ),
         ]

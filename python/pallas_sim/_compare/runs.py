@@ -17,6 +17,9 @@ from pallas_sim._jax import origins, target
 from pallas_sim._jax.widening import Rounding, Survey
 from pallas_sim._report import Record
 
+# It gives the tags of each leaf of the results, or None if the program cannot be followed.
+type _FindTags = Callable[[origins.Origins], Sequence[Array | None] | None]
+
 # A comparison takes these from the enclosing run, beside its slice.
 _INHERITED = (
     *("seed", "numerics", "label_prints", "fill_nan", "precision", "xla_parity"),
@@ -71,8 +74,7 @@ class Outcome:
     launches: int
     survey: Survey
     was_traced: bool
-    # It gives the tags of each leaf of `actual`, or None if the program cannot be followed.
-    find_tags: Callable[[origins.Origins], Sequence[Array | None] | None]
+    find_tags: _FindTags
 
 
 def options_for(
@@ -94,7 +96,9 @@ def options_for(
     else:
         devices = (d for leaf in leaves if isinstance(leaf, jax.Array) for d in leaf.devices())
         slice_ = {"devices": 1 + max((device.id for device in devices), default=0)}
-    return _options.Options(**chosen | ({} if given.keys() & slice_ else slice_) | given)
+    if not given.keys() & {"devices", "topology"}:
+        chosen |= slice_
+    return _options.Options(**chosen | given)
 
 
 def run_both(
@@ -120,6 +124,7 @@ def run_both(
         launches, findings = lineage.launch_count, run.findings
         expected = reference_call.eagerly()
     numbers = range(launches)
+    find: _FindTags
     if traced:
         devices = [device.id for device in compiled.runtime_executable().local_devices()]
         values = [functools.partial(_value_of, array) for array in call.arrays]
@@ -146,8 +151,8 @@ class Reruns:
         jax.clear_caches()
         try:
             if self._traced is None:
-                return jax.tree.leaves(call.eagerly())
-            return jax.tree.leaves(_on_host(self._traced.lower().compile()(call.arrays)))
+                return list(jax.tree.leaves(call.eagerly()))
+            return list(jax.tree.leaves(_on_host(self._traced.lower().compile()(call.arrays))))
         finally:
             target.current().edit_kernel = None
 
@@ -156,7 +161,7 @@ class Reruns:
         reference = self._outcome.reference
         if any(is_narrow_float(array.dtype) for array in reference.arrays):
             with contextlib.suppress(Exception):
-                return jax.tree.leaves(reference.eagerly(_widened))
+                return list(jax.tree.leaves(reference.eagerly(_widened)))
         return None
 
 

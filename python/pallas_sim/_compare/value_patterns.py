@@ -1,7 +1,7 @@
 """How a view's wrong values follow from the right ones."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import jax.numpy as jnp
 import numpy as np
@@ -12,7 +12,7 @@ from pallas_sim._compare.views import View
 
 # Fewer elements than this fit a pattern by chance.
 _LEAST_ELEMENTS = 4
-_MOST_BLOCKS_TRIED = 32
+_MOST_PIECES_TRIED = 32
 _MOST_EXAMPLES = 4
 # How many units in the last place still count as rounding.
 _ROUNDINGS = 4
@@ -30,7 +30,16 @@ def patterns(view: View) -> Iterator[str]:
             yield f"{'all' if count == got.size else f'{count:,}'} of them are {name}"
     if not (np.isfinite(got).all() and np.isfinite(want).all()):
         return
-    tests = (_constant, _elsewhere, _in_step, _turned, _by_row, _reordered, _rounded)
+    tests = (
+        _constant,
+        _other_blocks,
+        _other_rows,
+        _in_step,
+        _turned,
+        _by_row,
+        _reordered,
+        _rounded,
+    )
     with np.errstate(all="ignore"):
         if found := next(filter(None, (test(view, got, want) for test in tests)), ""):
             yield found
@@ -38,8 +47,7 @@ def patterns(view: View) -> Iterator[str]:
 
 def _fits(view: View, got: Array, guess: Array, want: Array) -> bool:
     """Whether the guess is right, and far nearer than the reference is."""
-    tolerance = view.difference.tolerance | view.difference.usual
-    if got.size < _LEAST_ELEMENTS or not tolerance.holds(got, guess).all():
+    if got.size < _LEAST_ELEMENTS or not view.difference.loosest.holds(got, guess).all():
         return False
     return bool(errors_of(got, guess).mean() < errors_of(got, want).mean() / 4)
 
@@ -58,58 +66,64 @@ def _in_step(view: View, got: Array, want: Array) -> str:
     return ""
 
 
-def _elsewhere(view: View, _got: Array, _want: Array) -> str:
-    """Blocks or rows that are right, but for another place."""
-    units = {
-        "block": view.block or view.shape,
-        "row": (*[1] * (len(view.shape) - 1), view.shape[-1]),
-    }
-    for noun, block in units.items():
-        size = math.prod(block)
-        got, want, wrong, seen = (
-            view.in_blocks(x, block).reshape(-1, size)
-            for x in (view.got, view.want, view.wrong, view.seen)
-        )
-        grid = view.any_in_blocks(view.wrong, block).shape
-        all_wrong = np.flatnonzero(wrong.any(1))
-        tried = all_wrong[:_MOST_BLOCKS_TRIED]
+def _other_blocks(view: View, _got: Array, _want: Array) -> str:
+    def name(launch: int, index: words.Index) -> str:
+        if view.block is None:
+            return f"output of {view.launch_name(launch)}"
+        return f"block {words.index(index)}{view.of_launch(launch)}"
 
-        def name(number: int, noun: str = noun, grid: words.Index = grid) -> str:
-            launch, *index = map(int, np.unravel_index(number, grid))
-            index = index[:-1] if noun == "row" else index
-            if noun == "block" and view.block is None:
-                return f"output of {view.launch_name(launch)}"
-            of = f" of {view.launch_name(launch)}" if view.launch_name(launch) else ""
-            return f"{noun} {index[0] if noun == 'row' and len(index) == 1 else words.index(index)}{of}"
+    return _elsewhere(view, view.block or view.shape, "block", name)
 
-        for says, base, others in (
-            ("is equal to the reference's", np.zeros_like(want), want),
-            ("is the reference's plus what the kernel gave for", want, got),
-        ):
-            pairs = []
-            for own in tried:
-                other = _match(view, got[own], base[own], others, want[own], seen[own] & seen)
-                if other is not None and other != own:
-                    pairs.append(f"{name(own)} {says} {name(other)}")
-            if 2 * len(pairs) >= len(tried):
-                checked = "" if len(tried) == len(all_wrong) else "first "
-                rest = f"that goes for {len(pairs)} of the {checked}{len(tried)} wrong {noun}s"
-                is_all = len(pairs) == len(all_wrong) <= _MOST_EXAMPLES
-                return "\n".join(pairs if is_all else [*pairs[:_MOST_EXAMPLES], rest])
+
+def _other_rows(view: View, _got: Array, _want: Array) -> str:
+    def name(launch: int, index: words.Index) -> str:
+        row = index[0] if len(index) == 2 else words.index(index[:-1])
+        return f"row {row}{view.of_launch(launch)}"
+
+    return _elsewhere(view, (*[1] * (len(view.shape) - 1), view.shape[-1]), "row", name)
+
+
+def _elsewhere(
+    view: View, piece: words.Index, noun: str, name: Callable[[int, words.Index], str]
+) -> str:
+    """Pieces that hold another's values, alone or on top of their own."""
+    got, want, seen = (
+        view.in_blocks(x, piece).reshape(-1, math.prod(piece))
+        for x in (view.got, view.want, view.seen)
+    )
+    is_wrong = view.any_in_blocks(view.wrong, piece)
+    all_wrong = np.flatnonzero(is_wrong).tolist()
+    tried = all_wrong[:_MOST_PIECES_TRIED]
+
+    def named(number: int) -> str:
+        launch, *index = map(int, np.unravel_index(number, is_wrong.shape))
+        return name(launch, tuple(index))
+
+    for says, share, others in (
+        ("is equal to the reference's", 0, want),
+        ("is the reference's plus what the kernel gave for", 1, got),
+    ):
+        matches = ((i, _match(view, got[i], want[i], share, others, seen[i] & seen)) for i in tried)
+        pairs = [f"{named(i)} {says} {named(j)}" for i, j in matches if j is not None and j != i]
+        if len(pairs) == len(all_wrong) <= _MOST_EXAMPLES:
+            return "\n".join(pairs)
+        if 2 * len(pairs) >= len(tried):
+            which = f"{'first ' * (len(tried) < len(all_wrong))}{len(tried)} wrong {noun}s"
+            return "\n".join(
+                [*pairs[:_MOST_EXAMPLES], f"that goes for {len(pairs)} of the {which}"]
+            )
     return ""
 
 
 def _match(
-    view: View, got: Array, base: Array, others: Array, want: Array, seen: Array
+    view: View, got: Array, want: Array, share: int, others: Array, seen: Array
 ) -> int | None:
-    """The first of `others` that gives `got` when it is added to `base`."""
-    tolerance = view.difference.tolerance | view.difference.usual
+    """The first of `others` that gives `got` when it is added to `share` times `want`."""
     worst = np.argsort(errors_of(got, want))[-_LEAST_ELEMENTS:]
-    near = tolerance.holds(got[worst], base[worst] + others[:, worst]) & seen[:, worst]
-    for other in np.flatnonzero(near.all(1))[:_MOST_BLOCKS_TRIED]:
-        both = seen[other]
-        is_varied = np.ptp(others[other][both]) > 0
-        if is_varied and _fits(view, got[both], (base + others[other])[both], want[both]):
+    near = view.difference.loosest.holds(got[worst], share * want[worst] + others[:, worst])
+    for other in np.flatnonzero((near & seen[:, worst]).all(1))[:_MOST_PIECES_TRIED]:
+        own, right, added = (x[seen[other]] for x in (got, want, others[other]))
+        if np.ptp(added) > 0 and _fits(view, own, share * right + added, right):
             return int(other)
     return None
 

@@ -41,7 +41,7 @@ class View:
 
     @property
     def shape(self) -> Index:
-        return self.places.shape[1:]
+        return tuple(self.places.shape[1:])
 
     @functools.cached_property
     def seen(self) -> Array:
@@ -88,6 +88,9 @@ class View:
         parts = [words.devices([device], places_of(self.launches))] * (len(set(devices)) > 1)
         parts += [f"launch {devices[:launch].count(device)}"] * (devices.count(device) > 1)
         return ", ".join(parts)
+
+    def of_launch(self, launch: int) -> str:
+        return f" of {name}" if (name := self.launch_name(launch)) else ""
 
 
 def places_of(launches: Iterable[_engine.TracedLaunch]) -> dict[int, str]:

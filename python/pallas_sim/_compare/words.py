@@ -82,9 +82,9 @@ def indices(noun: str, found: Iterable[Index]) -> str:
 def numbered(noun: str, numbers: Iterable[int]) -> str:
     """Such as "devices 0, 2" or "rows 4 to 7"."""
     all_ = sorted(set(map(int, numbers)))
-    is_range = len(all_) > 2 and all_[-1] - all_[0] + 1 == len(all_)
-    listed = f"{all_[0]} to {all_[-1]}" if is_range else some(list(map(str, all_)))
-    return f"{plural(noun, len(all_))} {listed}"
+    runs = np.split(all_, np.flatnonzero(np.diff(all_) > 1) + 1)
+    parts = [f"{run[0]} to {run[-1]}" if len(run) > 2 else ", ".join(map(str, run)) for run in runs]
+    return f"{plural(noun, len(all_))} {some(parts)}"
 
 
 def devices(found: Iterable[int], places: Mapping[int, str]) -> str:

@@ -1,5 +1,6 @@
 """Which lines and steps wrote the wrong elements of a view, and what those steps read."""
 
+import collections
 import math
 from collections.abc import Iterator, Mapping
 
@@ -11,6 +12,7 @@ from pallas_sim._compare.acts import Acts, Kind, writers_of
 from pallas_sim._compare.differences import Array
 from pallas_sim._compare.views import View
 from pallas_sim._compare.words import Box
+from pallas_sim._jax.origins import Origins
 
 _MOST_LINES = 8
 _MOST_BLOCKS = 3
@@ -20,16 +22,18 @@ _MOST_ELEMENTS = 1 << 27
 
 
 class Writers:
-    def __init__(self, view: View, lineage: _engine.Lineage, places: Mapping[int, str]) -> None:
+    def __init__(
+        self, view: View, lineage: _engine.Lineage, origins: Origins, places: Mapping[int, str]
+    ) -> None:
         """`places` has the devices that ran kernels."""
         self._view, self._lineage, self._places = view, lineage, places
+        self._origins = origins
         self._has_devices = list(places) != [0]
         self._nodes = np.unique(view.nodes[view.wrong])
         self._makers, self._carriers = writers_of(lineage, self._nodes)
         self._behind = Acts.behind(lineage, self._nodes)
 
-    def rows(self, *, is_sample: bool = False) -> list[tuple[str, list[str]]]:
-        """`is_sample` says that the view's wrong elements may not be the ones at fault."""
+    def rows(self, *, with_blocks: bool) -> list[tuple[str, list[str]]]:
         behind, carriers = self._behind, self._carriers
         earlier = behind[~np.isin(behind.numbers, [*self._makers.numbers, *carriers.numbers])]
         # A pipeline's fetches are among the reads.
@@ -42,7 +46,8 @@ class Writers:
             ("then", self._lines(carriers)),
             ("before that", self._lines(earlier)),
             ("inputs", [*self._reads(behind, in_full=True), *self._unused()]),
-            ("blocks", [] if is_sample else list(self._blocks())),
+            ("upstream", list(self._upstream())),
+            ("blocks", list(self._blocks()) if with_blocks else []),
         ]
 
     def patterns(self) -> Iterator[str]:
@@ -118,7 +123,8 @@ class Writers:
             group = reads[np.isin(reads.source, [n for n in kinds if kinds[n] == kind])]
             text = self._slices(group, *kind[1:], in_full)
             if self._has_devices:
-                text += f" of {words.devices((arrays[n].device for n in np.unique(group.source)), self._places)}"
+                owners = (arrays[number].device for number in np.unique(group.source))
+                text += f" of {words.devices(owners, self._places)}"
             lines = [words.place(*self._lineage.line(line)) for line in np.unique(group.line)]
             yield text + f", by {words.some(lines)}" * in_full
 
@@ -153,6 +159,29 @@ class Writers:
             if unused.any() and (box := Box.around(unused)).size == np.count_nonzero(unused):
                 whose = f" of {words.devices([array.device], self._places)}" * self._has_devices
                 yield f"nothing of {array.name}{box}{whose} goes into `{view.name}`"
+
+    def _upstream(self) -> Iterator[str]:
+        """The lines of earlier kernels that wrote what was read of the inputs."""
+        lineage, reads = self._lineage, self._behind.of_inputs()
+        found: dict[tuple[str, str, int], list[Array]] = collections.defaultdict(list)
+        for group in reads.by(reads.source):
+            array = lineage.array(group.source[0])
+            if (tags := self._origins.operands.get((array.launch, array.operand))) is None:
+                continue
+            boxes = _boxes(*group.regions(lineage.sources, len(array.shape))[1:])
+            outputs, elements = self._origins.locate(
+                tags.ravel()[_marked(array.shape, boxes).ravel()]
+            )
+            for output in np.unique(outputs[outputs >= 0]):
+                number, result = self._origins.outputs[output]
+                launch = lineage.launch(number)
+                if (nodes := launch.results[result].nodes).size:
+                    found[array.name, launch.name, launch.line].append(
+                        nodes[elements[outputs == output]]
+                    )
+        for (name, kernel, line), parts in found.items():
+            yield f"`{name}` comes from the kernel `{kernel}` at {words.place(*lineage.line(line))}"
+            yield from self._lines(writers_of(lineage, np.concatenate(parts))[0])
 
     def _blocks(self) -> Iterator[str]:
         """What went into each of the first wrong blocks, if there are several."""

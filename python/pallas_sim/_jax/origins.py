@@ -30,6 +30,7 @@ _ELEMENT = (1 << _ELEMENT_BITS) - 1
 # Above the element comes the number of the last op that changed its value. The top bit says that
 # the op made it of several elements, of which the tag names only one.
 _COMBINED = 1 << 62
+_MOST_OPERANDS = 64
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,6 +50,13 @@ class Origins:
     outputs: list[tuple[int, int]] = dataclasses.field(default_factory=list)
     firsts: list[int] = dataclasses.field(default_factory=lambda: [1])
     changes: dict[Change, int] = dataclasses.field(default_factory=dict)
+    # The tags of the latest operands that have some, by their launch and their place in it.
+    operands: dict[tuple[int, int], Array] = dataclasses.field(default_factory=dict)
+
+    def add_operand(self, launch: int, operand: int, tags: Array) -> None:
+        self.operands[launch, operand] = tags
+        if len(self.operands) > _MOST_OPERANDS:
+            del self.operands[next(iter(self.operands))]
 
     def add_output(self, launch: int, result: int, size: int) -> Array:
         """Returns its tags."""
@@ -111,6 +119,9 @@ class _TagWalk(DeviceWalk):
         number, launch = self.launches_to_come.popleft()
         if not launch.results:
             return [UNKNOWN] * len(node.results)
+        for index, (tags, _) in enumerate(operands):
+            if tags is not None:
+                self._origins.add_operand(number, index, tags)
         aliased = {result: operand for operand, result in kernel_call.aliases(node.op)}
         results = []
         for index, (result, shape) in enumerate(zip(launch.results, node.shapes, strict=True)):

@@ -200,9 +200,9 @@ def _round_as_asked(op: Any, rounds_to: set[str], result_types: list[Any]) -> No
         types = [value.type for value in op.regions[0].blocks[0].arguments]
         results = op.attributes["function_type"].value.results
         op.attributes["function_type"] = ir.TypeAttr.get(ir.FunctionType.get(types, results))
-    if op.name == "tpu.matmul" and str(_element(op.result.type)) == "f32":
-        if "bf16" not in rounds_to or _narrow(result_types[0]):
-            op.attributes["precision"] = ir.Attribute.parse("#tpu.contract_precision<fp32>")
+    rounds_operands = "bf16" in rounds_to and not _narrow(result_types[0])
+    if op.name == "tpu.matmul" and str(_element(op.result.type)) == "f32" and not rounds_operands:
+        op.attributes["precision"] = ir.Attribute.parse("#tpu.contract_precision<fp32>")
     if "f32" in rounds_to:
         # A sum of many terms rounds inside, by about as much as its terms are rounded.
         for index, value in enumerate(op.operands if op.name in _SUMS_OF_MANY else ()):
