@@ -59,7 +59,7 @@ def errors_of(got: Array, want: Array) -> Array:
     """They are infinite where only one of the two is a NaN."""
     with np.errstate(all="ignore"):
         errors = np.nan_to_num(np.abs(got - want), nan=np.inf, posinf=np.inf)
-    return np.where((got == want) | (np.isnan(got) & np.isnan(want)), 0.0, errors)
+    return np.asarray(np.where((got == want) | (np.isnan(got) & np.isnan(want)), 0.0, errors))
 
 
 def as_doubles(array: Array) -> Array:
