@@ -17,6 +17,13 @@ class Kind(enum.IntEnum):
     READ = 4
 
 
+def distinct(nodes: Array) -> Array:
+    """Those that are not 0, sorted. Most of an array's nodes are the same as the one before."""
+    flat = nodes.ravel()
+    found = np.unique(np.concatenate([flat[:1], flat[1:][flat[1:] != flat[:-1]]]))
+    return np.asarray(found[found != 0])
+
+
 class Acts:
     """Some of them, with an array for each field."""
 
@@ -29,7 +36,7 @@ class Acts:
     @staticmethod
     def behind(lineage: _engine.Lineage, nodes: Array) -> "Acts":
         """All that the nodes have their data from."""
-        return Acts(lineage, lineage.acts_behind(np.unique(nodes)))
+        return Acts(lineage, lineage.acts_behind(distinct(nodes)))
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -60,7 +67,7 @@ def writers_of(lineage: _engine.Lineage, nodes: Array) -> tuple[Acts, Acts]:
     """
     makers: list[Array] = [np.empty(0, np.uint32)]
     carriers = makers[:]
-    level = np.unique(nodes[nodes != 0])
+    level = distinct(nodes)
     while level.size:
         acts, parents = Acts(lineage, lineage.acts_of(level)), lineage.first_parents(level)
         carries = (acts.kind != Kind.STORE) & (parents != 0)

@@ -16,6 +16,7 @@ type Array = np.ndarray[Any, np.dtype[Any]]
 # Sums of f32 in two orders differ by about this much.
 F32_NOISE = 1e-5
 _MASKS_FROM = 1e20
+_SAMPLE = 1 << 20
 
 
 def is_float(dtype: Any) -> bool:
@@ -58,8 +59,10 @@ class Tolerance:
 def errors_of(got: Array, want: Array) -> Array:
     """They are infinite where only one of the two is a NaN."""
     with np.errstate(all="ignore"):
-        errors = np.nan_to_num(np.abs(got - want), nan=np.inf, posinf=np.inf)
-    return np.asarray(np.where((got == want) | (np.isnan(got) & np.isnan(want)), 0.0, errors))
+        errors = np.asarray(np.abs(got - want))
+    if (unclear := np.isnan(errors)).any():
+        errors[unclear] = np.where(np.isnan(got) == np.isnan(want), 0, np.inf)[unclear]
+    return errors
 
 
 def as_doubles(array: Array) -> Array:
@@ -85,7 +88,7 @@ class Difference:
     @functools.cached_property
     def typical(self) -> float:
         """The size that nine in ten right elements stay under, of those that are no mask's."""
-        sizes = np.abs(self.want)
+        sizes = np.abs(self.want.ravel()[:: self.want.size // _SAMPLE | 1])
         sizes = sizes[(sizes > 0) & (sizes < _MASKS_FROM)]
         return float(np.quantile(sizes, 0.9)) if sizes.size else 1.0
 
@@ -111,7 +114,8 @@ class Difference:
     @functools.cached_property
     def worst(self) -> int:
         """The place of the wrong element with the largest error, in the flattened result."""
-        return int(np.argmax(np.where(self.wrong, errors_of(self.got, self.want), -1)))
+        errors = errors_of(self.got[self.wrong], self.want[self.wrong])
+        return int(np.flatnonzero(self.wrong)[np.argmax(errors)])
 
 
 def differences_of(actual: Any, expected: Any, tolerance: Tolerance | None) -> list[Difference]:

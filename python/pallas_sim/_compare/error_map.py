@@ -39,8 +39,8 @@ class _Cells:
 
     def reduce(self, how: np.ufunc, array: Array) -> Array:
         matrix = array.reshape(-1, array.shape[-1])
-        by_row = how.reduceat(matrix, self.rows, 0, dtype=np.float64)
-        return np.asarray(how.reduceat(by_row, self.columns, 1))
+        by_column = how.reduceat(matrix, self.columns, 1, dtype=np.float64)
+        return np.asarray(how.reduceat(by_column, self.rows, 0))
 
     def row_name(self, row: int) -> str:
         launch, *index = np.unravel_index(self.rows[row], self.view.places.shape[:-1])

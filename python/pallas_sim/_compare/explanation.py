@@ -128,8 +128,9 @@ def _of_kernels(
     lineage = outcome.lineage
     exact: list[View] = []
     rough: list[View] = []
-    if tags is not None:
-        combined = origins.is_combined(tags)
+    if tags is not None and not (combined := origins.is_combined(tags)).any():
+        exact += views_of(difference, tags, origins, lineage)
+    elif tags is not None:
         exact += views_of(difference, tags * ~combined, origins, lineage)
         rough += views_of(difference, tags * combined, origins, lineage)
     if rough or not exact:
@@ -159,7 +160,7 @@ def _heading(view: View, lineage: _engine.Lineage) -> list[str]:
 
 def _in_output(view: View) -> list[str]:
     """Where the wrong elements are in the kernel's output, if that is not the result itself."""
-    if np.array_equal(view.places, View.of_result(view.difference).places):
+    if view.is_result and view.shape == view.difference.got.shape:
         return []
     text = f"wrong in {words.region(view.name, view.wrong.any(0))}"
     for launch, *index in np.argwhere(view.places == view.difference.worst).tolist():

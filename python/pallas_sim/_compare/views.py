@@ -9,7 +9,7 @@ import numpy as np
 
 from pallas_sim import _engine
 from pallas_sim._compare import words
-from pallas_sim._compare.acts import Acts, Kind
+from pallas_sim._compare.acts import Acts, Kind, distinct
 from pallas_sim._compare.differences import Array, Difference
 from pallas_sim._compare.words import Box, Index
 from pallas_sim._jax.origins import Origins
@@ -44,6 +44,13 @@ class View:
         return tuple(self.places.shape[1:])
 
     @functools.cached_property
+    def is_result(self) -> bool:
+        """Whether it has all of the result's elements, in their own order."""
+        places = self.places.ravel()
+        is_whole = places.size == self.difference.got.size and places[0] == 0
+        return bool(is_whole and (places[1:] > places[:-1]).all())
+
+    @functools.cached_property
     def seen(self) -> Array:
         return self.places >= 0
 
@@ -60,6 +67,8 @@ class View:
         return self._take(self.difference.want, 0)
 
     def _take(self, result: Array, otherwise: int) -> Array:
+        if self.is_result:
+            return result.reshape(self.places.shape)
         return np.where(self.seen, result.ravel()[self.places], otherwise)
 
     def in_blocks(self, array: Array, block: Index) -> Array:
@@ -104,11 +113,11 @@ def views_of(
     """One for each output of a kernel that wrong elements come from."""
     outputs, elements = origins.locate(tags.ravel())
     order = np.argsort(outputs, kind="stable")
-    used, firsts = np.unique(outputs[order], return_index=True)
+    counts = np.bincount(outputs + 1)
     wrong = difference.wrong.ravel()
     groups: dict[tuple[int, int], list[tuple[_engine.TracedLaunch, Array]]] = {}
-    for output, places in zip(used, np.split(order, firsts[1:]), strict=True):
-        if output >= 0:
+    for output, places in enumerate(np.split(order, np.cumsum(counts))[1:-1]):
+        if places.size:
             number, result = origins.outputs[output]
             launch = lineage.launch(number)
             groups.setdefault((launch.call, result), []).append((launch, places))
@@ -143,7 +152,7 @@ def views_of(
 
 def _block_of(lineage: _engine.Lineage, nodes: Array, shape: Index) -> Index | None:
     """The last copies to an output give its blocks, or else the stores before one copy of all."""
-    level = np.unique(nodes[nodes != 0])
+    level = distinct(nodes)
     while level.size and shape:
         acts = Acts(lineage, np.unique(lineage.acts_of(level)))
         if any(lineage.array(array).shape != shape for array in np.unique(acts.target)):
@@ -157,6 +166,5 @@ def _block_of(lineage: _engine.Lineage, nodes: Array, shape: Index) -> Index | N
             return tuple(block.tolist()) if is_grid else None
         if (acts.kind == Kind.STORE).any():
             return None
-        parents = lineage.first_parents(level)
-        level = np.unique(parents[parents != 0])
+        level = distinct(lineage.first_parents(level))
     return None

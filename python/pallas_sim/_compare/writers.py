@@ -8,7 +8,7 @@ import numpy as np
 
 from pallas_sim import _engine, _terminal
 from pallas_sim._compare import words
-from pallas_sim._compare.acts import Acts, Kind, writers_of
+from pallas_sim._compare.acts import Acts, Kind, distinct, writers_of
 from pallas_sim._compare.differences import Array
 from pallas_sim._compare.views import View
 from pallas_sim._compare.words import Box
@@ -29,7 +29,7 @@ class Writers:
         self._view, self._lineage, self._places = view, lineage, places
         self._origins = origins
         self._has_devices = list(places) != [0]
-        self._nodes = np.unique(view.nodes[view.wrong])
+        self._nodes = distinct(view.nodes[view.wrong])
         self._makers, self._carriers = writers_of(lineage, self._nodes)
         self._behind = Acts.behind(lineage, self._nodes)
 
@@ -53,7 +53,7 @@ class Writers:
     def patterns(self) -> Iterator[str]:
         """What the wrong elements have in common, and the right ones lack."""
         view, lineage = self._view, self._lineage
-        right = np.setdiff1d(view.nodes[view.seen], self._nodes)
+        right = np.setdiff1d(distinct(view.nodes[view.seen]), self._nodes)
         if not right.any() or not len(self._makers):
             return
         stores = self._behind[np.isin(self._behind.kind, [Kind.STORE, Kind.COPY])]
