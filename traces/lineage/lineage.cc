@@ -41,8 +41,10 @@ void ForEachStretch(std::vector<BitRange> sources, std::vector<BitRange> targets
     const int64_t bits = std::min(source->end - source->begin, target->end - target->begin);
     visit(BitRange{source->begin, source->begin + bits},
           BitRange{target->begin, target->begin + bits});
-    if ((source->begin += bits) == source->end) ++source;
-    if ((target->begin += bits) == target->end) ++target;
+    source->begin += bits;
+    target->begin += bits;
+    if (source->begin == source->end) ++source;
+    if (target->begin == target->end) ++target;
   }
 }
 
@@ -230,29 +232,15 @@ void Lineage::OnAccess(const Core& core, const Access& access) {
       access.kind == AccessKind::kRead ? Read(core, access) : Store(core, access);
 }
 
-void Lineage::OnTransfer(const Core& core, const Transfer& transfer) {
+void Lineage::Copy(const Core& core, const Transfer& transfer, Act act) {
   const Buffer& source = *transfer.read.buffer;
   const Buffer& target = *transfer.write.buffer;
-  const bool is_pipeline = transfer.kind == TransferKind::kPipeline;
-  const bool writes_back = is_pipeline && source.space != MemorySpace::kHbm;
-  // A pipeline's buffers know the line of their index map.
-  const Site* index_map = is_pipeline ? (writes_back ? source : target).unwritten_by : nullptr;
-  Act act{.kind = is_pipeline ? Act::Kind::kPipelineCopy : Act::Kind::kCopy,
-          .line = history_.LineOf(index_map != nullptr ? index_map : transfer.site),
-          .position = PositionOf(core),
-          .source = ContentsOf(source)->array,
-          .target = ContentsOf(target)->array,
-          .in_source = Reach::Of(transfer.read),
-          .in_target = Reach::Of(transfer.write)};
-  if (act.in_target.bits == 0) return;
   // A gather or a scatter is an act for each row.
   const bool goes_by_row = transfer.read.view == nullptr || transfer.write.view == nullptr;
   uint32_t number = goes_by_row ? 0 : history_.AddAct(act);
 
   found_.clear();
   const Node rows = transfer.offsets.has_value() ? Read(core, *transfer.offsets) : 0;
-  // The padding of a partial block holds nothing of the block before it.
-  if (is_pipeline && !writes_back) ContentsOf(target)->nodes.clear();
   std::vector<Node>& written = NodesToWrite(target);
   const std::vector<Node>& read = ContentsOf(source)->nodes;
   const bool adds = transfer.write.kind == AccessKind::kAdd;
@@ -284,6 +272,26 @@ void Lineage::OnTransfer(const Core& core, const Transfer& transfer) {
       bit += BitsOf(target.type);
     }
   });
+}
+
+void Lineage::OnTransfer(const Core& core, const Transfer& transfer) {
+  const Buffer& source = *transfer.read.buffer;
+  const Buffer& target = *transfer.write.buffer;
+  const bool is_pipeline = transfer.kind == TransferKind::kPipeline;
+  const bool writes_back = is_pipeline && source.space != MemorySpace::kHbm;
+  // A pipeline's buffers know the line of their index map.
+  const Site* index_map = is_pipeline ? (writes_back ? source : target).unwritten_by : nullptr;
+  const Act act{.kind = is_pipeline ? Act::Kind::kPipelineCopy : Act::Kind::kCopy,
+                .line = history_.LineOf(index_map != nullptr ? index_map : transfer.site),
+                .position = PositionOf(core),
+                .source = ContentsOf(source)->array,
+                .target = ContentsOf(target)->array,
+                .in_source = Reach::Of(transfer.read),
+                .in_target = Reach::Of(transfer.write)};
+  if (act.in_target.bits == 0) return;
+  // A pipeline's buffer holds nothing of the block before, whether in its padding or unwritten.
+  if (is_pipeline && !writes_back) ContentsOf(target)->nodes.clear();
+  Copy(core, transfer, act);
   if (writes_back) ContentsOf(source)->nodes.clear();
 }
 

@@ -70,6 +70,7 @@ class Lineage : public Observer {
   int32_t InputCopiedWhole(History::Node node) const;
   History::Node Read(const Core& core, const Access& access);
   History::Node Store(const Core& core, const Access& access);
+  void Copy(const Core& core, const Transfer& transfer, History::Act act);
 
   History history_;
   std::vector<History::Node> found_;
