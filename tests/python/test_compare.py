@@ -73,7 +73,7 @@ def test_an_accumulator_leads_to_all_its_steps_and_to_no_others():
     )
     before = section(found, "before that")
     assert line_of(kernels.summed, "+= term") in before
-    assert "stores to `total` at grid steps (0,), (1,), (2,), (4,)" in before
+    assert "stores to `total` at grid steps (0), (1), (2), (4)" in before
     assert "nothing of x_ref[3, 0:8, 0:128] goes into" in section(found, "inputs")
 
 
@@ -108,7 +108,7 @@ def test_a_block_that_no_line_stores_to_is_not_blamed_on_an_earlier_step():
 def test_copies_by_hand_have_their_loop_iteration():
     found = compare(kernels.by_hand, double, random(32, 128))
     assert line_of(kernels.by_hand, "2 * rows") in section(found, "written by")
-    assert "in loop iteration (3,)" in section(found, "written by")
+    assert "in loop iteration (3)" in section(found, "written by")
     assert line_of(kernels.by_hand, "o_hbm.at") in section(found, "then")
     assert section(found, "inputs").startswith("x_hbm[16:24, 0:128], by ")
     assert "block (3, 0) is equal to the reference's block (2, 0)" in str(found)

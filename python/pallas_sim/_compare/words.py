@@ -56,8 +56,8 @@ def region(name: str, marks: Array) -> str:
 
 
 def index(numbers: Iterable[int]) -> str:
-    """As Python prints a tuple."""
-    return str(tuple(map(int, numbers)))
+    """As findings and timelines give a grid step."""
+    return f"({', '.join(map(str, numbers))})"
 
 
 def some(items: Sequence[str], most: int = _MOST_LISTED) -> str:
