@@ -11,6 +11,9 @@ enum class MatmulPrecision : uint8_t {
   kDevice,
 };
 
+// What a compiled kernel tells its machine's Stepper of.
+enum class Stepping : uint8_t { kNothing, kStatements, kStatementsAndOps };
+
 struct EngineOptions {
   // 0 is the plain timing model. Any other seed perturbs latencies and the order of ties.
   uint64_t seed = 0;
@@ -36,6 +39,7 @@ struct EngineOptions {
   bool label_prints = false;
   // Observers get OnFlow and OnArray.
   bool tells_flow = false;
+  Stepping stepping = Stepping::kNothing;
 };
 
 }  // namespace pallas_sim

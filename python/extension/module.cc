@@ -294,4 +294,5 @@ NB_MODULE(_engine, module) {
   pallas_sim::BindUndefined(module);
   pallas_sim::BindLineage(module);
   pallas_sim::BindSignals(module);
+  pallas_sim::BindDebugger(module);
 }
