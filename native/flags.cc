@@ -24,6 +24,7 @@ constexpr auto kOptions = std::to_array<option>({
     {"numerics", no_argument, nullptr, 'n'},
     {"witness", no_argument, nullptr, 'w'},
     {"orders", required_argument, nullptr, 'o'},
+    {"label-prints", no_argument, nullptr, 'l'},
     {"unfinished", no_argument, nullptr, 'u'},
     {"quiet", no_argument, nullptr, 'q'},
     {"help", no_argument, nullptr, 'h'},
@@ -51,6 +52,7 @@ options:
   --numerics          also look for overflow, wrapped integers and lost sums
   --witness           make each race happen, and say what comes of it
   --orders N          the most orders of polls and waiters to try of each launch
+  --label-prints      begin each debug_print with its line, device, core and grid step
   --unfinished        accept the .partial file of a run that was killed
   -q, --quiet         leave out the kernels' timing
   -h, --help          show this
@@ -99,6 +101,9 @@ absl::StatusOr<Flags> ParseFlags(int count, char** arguments) {
       case 'o':
         if (absl::SimpleAtoi(optarg, &flags.orders.emplace()) && *flags.orders >= 0) break;
         return Misuse(absl::StrCat("orders must be a whole number: ", optarg));
+      case 'l':
+        flags.label_prints = true;
+        break;
       case 'u':
         flags.unfinished = true;
         break;

@@ -20,6 +20,7 @@ struct Flags {
   bool numerics = false;
   bool witness = false;
   std::optional<int64_t> orders;
+  bool label_prints = false;
   bool unfinished = false;
   bool quiet = false;
   bool help = false;

@@ -41,6 +41,7 @@ SessionOptions OptionsFor(const Capture& capture, const Flags& flags) {
   options.engine.numerics = options.engine.numerics || flags.numerics;
   options.engine.witness = options.engine.witness || flags.witness;
   if (flags.orders.has_value()) options.engine.orders = flags.orders;
+  options.engine.label_prints = options.engine.label_prints || flags.label_prints;
   const auto cores = static_cast<int>(std::thread::hardware_concurrency());
   options.engine.threads = flags.threads > 0 ? flags.threads : std::max(cores, 1);
   options.recorder.trace_path = flags.trace;

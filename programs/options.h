@@ -44,6 +44,10 @@ struct EngineOptions {
   // Runs that differ only in `share` divide those orders among them.
   int share = 0;
   int shares = 1;
+  // Each `debug_print` begins with its line, device, core and grid step.
+  bool label_prints = false;
+  // Observers get OnFlow and OnArray.
+  bool tells_flow = false;
   Stepping stepping = Stepping::kNothing;
 };
 

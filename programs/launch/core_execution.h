@@ -97,7 +97,7 @@ class CoreExecution final : public DmaIssuer {
   }
   [[noreturn]] void StopSpinning(int64_t rounds, const Site* site) const;
   // One `debug_print`, which says its device where the program has several.
-  void Print(std::string_view text) const;
+  void Print(std::string_view text, const Site* site) const;
   // A scalar that must be defined. `decision` is such as "a branch".
   int32_t RequireDefined(const Register& value, std::string_view decision, const Site* site) const {
     if (value.origin != kDefined) memory_.ReportDecision(value.origin, decision, site);
@@ -139,6 +139,8 @@ class CoreExecution final : public DmaIssuer {
   bool is_first_run() const { return director_ == nullptr; }
   // Core::steps before it began.
   int64_t steps_before() const { return steps_before_; }
+  // What a failed `debug_check` would say of each comparison of vectors, by its result's id.
+  std::map<int, std::string> blames;
   // The bounds of its grid, dynamic ones included.
   Shape grid_bounds;
   // That of the kernel's body, while the core runs its grid. Otherwise null.

@@ -28,6 +28,7 @@ T Unwrap(absl::StatusOr<T> value) {
 }
 
 void BindCoverage(nb::module_& module);
+void BindLineage(nb::module_& module);
 void BindDebugger(nb::module_& module);
 void BindReplays(nb::module_& module);
 void BindReport(nb::module_& module);

@@ -85,6 +85,7 @@ void BindOptions(nb::module_& module) {
       .def_rw("numerics", &EngineOptions::numerics)
       .def_rw("witness", &EngineOptions::witness)
       .def_rw("orders", &EngineOptions::orders, nb::arg().none())
+      .def_rw("label_prints", &EngineOptions::label_prints)
       .def_rw("timing_only", &EngineOptions::timing_only)
       .def_rw("track_undefined", &EngineOptions::track_undefined)
       .def_rw("fill_nan", &EngineOptions::fill_nan)
@@ -297,6 +298,7 @@ NB_MODULE(_engine, module) {
   pallas_sim::BindReplays(module);
   pallas_sim::BindUndefined(module);
   pallas_sim::BindCoverage(module);
+  pallas_sim::BindLineage(module);
   pallas_sim::BindSignals(module);
   pallas_sim::BindDebugger(module);
 }

@@ -1,6 +1,7 @@
 """Runs Pallas TPU programs on a CPU: right values, named races and deadlocks, and timelines."""
 
 from pallas_sim import _engine
+from pallas_sim._compare import Comparison, compare
 from pallas_sim._errors import UsageError
 from pallas_sim._estimate import Estimate, estimate
 from pallas_sim._explore import Exploration, explore
@@ -10,6 +11,7 @@ from pallas_sim._simulate import expect_finding, simulate
 from pallas_sim._tune import Trial, Tuning, tune
 
 __all__ = [
+    "Comparison",
     "Estimate",
     "Exploration",
     "Run",
@@ -17,6 +19,7 @@ __all__ = [
     "Trial",
     "Tuning",
     "UsageError",
+    "compare",
     "estimate",
     "expect_finding",
     "explore",

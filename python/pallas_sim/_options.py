@@ -71,6 +71,9 @@ class Options:
         "N",
         int,
     )
+    label_prints: bool = _option(
+        False, "begin each debug_print with its line, device, core and grid step"
+    )
     timing_only: bool = _option(False, "keep the cycles, skip the values")
     fill_nan: bool = _option(False, "fill undefined memory with NaN, or -1, and not with zero")
     precision: str = _option(
@@ -115,6 +118,8 @@ class Options:
     # `coverage` sets the first, which child processes and workers keep. The second is for `search`.
     _counts_coverage: bool = False
     _can_skip_products: bool = False
+    # It takes down which line wrote each element, for `compare`.
+    _lineage: _engine.Lineage | None = None
 
     def __post_init__(self) -> None:
         for name, (low, high) in _RANGES.items():
@@ -145,6 +150,7 @@ class Options:
             "trace_devices",
             "trace_window",
             "_worker",
+            "_lineage",
             *OUTPUTS,
         )
         shared = {name: value for name, value in vars(self).items() if name not in own}
@@ -171,6 +177,7 @@ class Options:
         session.engine.numerics = bool(self.numerics)
         session.engine.witness = bool(self.witness)
         session.engine.orders = self.orders
+        session.engine.label_prints = bool(self.label_prints)
         session.engine.timing_only = bool(self.timing_only)
         session.engine.fill_nan = bool(self.fill_nan)
         session.engine.spin_budget = self.spin_budget or session.engine.spin_budget
@@ -180,6 +187,8 @@ class Options:
         session.recorder.kernel_glob = self.trace_kernel
         session.recorder.devices = list(self.trace_devices)
         session.recorder.from_seconds, session.recorder.to_seconds = self.trace_window
+        if self._lineage is not None:
+            self._lineage.subscribe(session)
         if self._worker:
             session.recorder.process_name = self._worker
             session.recorder.process_number = 1 + int(re.sub(r"\D", "", self._worker) or 0)

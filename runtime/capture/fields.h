@@ -104,6 +104,7 @@ void Fields(Is<EngineOptions> auto& options, auto field) {
   field("numerics", options.numerics, kMayBeMissing);
   field("witness", options.witness, kMayBeMissing);
   field("orders", options.orders, kMayBeMissing);
+  field("label_prints", options.label_prints, kMayBeMissing);
 }
 
 void Fields(Is<RecorderOptions> auto& options, auto field) {
