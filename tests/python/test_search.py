@@ -17,6 +17,7 @@ import pytest
 import searched_kernels as kernels
 from hypothesis import strategies as st
 from jax.experimental import pallas as pl
+from jax.experimental.pallas import tpu as pltpu
 
 import pallas_sim
 from pallas_sim import strategies
@@ -134,6 +135,26 @@ def test_the_input_is_kept_as_it_was_before_the_function_changed_it():
 def test_what_shows_only_when_a_program_ends_is_laid_to_its_input():
     result = search(kernels.leaves_copy, PERCENT)
     assert (result.args, kinds(result)) == ((50,), ["semaphore-not-drained"])
+
+
+def test_it_searches_a_program_of_several_devices():
+    @jax.jit
+    def shift(distance):
+        def kernel(distance):
+            barrier = pltpu.get_barrier_semaphore()
+            peer = (jax.lax.axis_index("x") + distance[0]) % 4
+            pl.semaphore_signal(barrier, device_id=(jnp.where(distance[0] > 9, 0, peer),))
+            pl.semaphore_wait(barrier)
+
+        params = pltpu.CompilerParams(collective_id=0, has_side_effects=True)
+        call = pl.pallas_call(kernel, (), in_specs=[kernels.SMEM], compiler_params=params)
+        mesh = jax.make_mesh((4,), ("x",), (jax.sharding.AxisType.Auto,))
+        each = jax.shard_map(call, mesh=mesh, in_specs=jax.P(), out_specs=(), check_vma=False)
+        return each(jnp.array([distance]))
+
+    result = search(shift, st.integers(0, 12), devices=4)
+    assert result.args == (10,)
+    assert "deadlock" in kinds(result)
 
 
 def test_the_function_may_start_a_run_of_its_own_or_fail_as_pytest_does():

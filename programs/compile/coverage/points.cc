@@ -71,12 +71,12 @@ bool IsRemainderOf(const ir::Op& loop, const ir::Op& op) {
          &ForOp(op).lower == &ForOp(loop).upper;
 }
 
-// The loop of the region that `op` is the remainder of, or else `op` itself.
-const ir::Op& MainLoopOf(const ir::Op& op, const ir::Block& region) {
-  if (!op.Has(Trait::kFor)) return op;
-  const auto main = std::ranges::find_if(
-      region.ops, [&](const ir::Op* loop) { return IsRemainderOf(*loop, op); });
-  return main != region.ops.end() ? **main : op;
+// The loop of the region that `op` is the remainder of, or null.
+const ir::Op* MainLoopOf(const ir::Op& op, const ir::Block& region) {
+  if (!op.Has(Trait::kFor)) return nullptr;
+  const auto is_main = [&](const ir::Op* loop) { return IsRemainderOf(*loop, op); };
+  const auto main = std::ranges::find_if(region.ops, is_main);
+  return main != region.ops.end() ? *main : nullptr;
 }
 
 class PointFinder {
@@ -136,7 +136,7 @@ class PointFinder {
     using Copies = std::map<std::pair<const Site*, const OpDefinition*>, Ops>;
     std::map<std::pair<Line, const Site*>, Copies> by_line_and_caller;
     for (const ir::Op* op : plan_.WrittenOps(region)) {
-      if (&MainLoopOf(*op, region) != op) continue;
+      if (MainLoopOf(*op, region) != nullptr) continue;
       for (const Site* frame : FramesOf(*op)) {
         const Line line = LineOf(*frame);
         if (around.contains(line) || (frame != op->site && own_lines_.contains(line))) continue;
@@ -169,7 +169,8 @@ class PointFinder {
     const Term reached = plan_.Reached(op);
     std::vector<std::vector<Term>> arms;
     if (op.Has(Trait::kFor)) {
-      const ir::Value& lower = ForOp(MainLoopOf(op, region)).lower;
+      const ir::Op* main = MainLoopOf(op, region);
+      const ir::Value& lower = ForOp(main != nullptr ? *main : op).lower;
       const auto is_remainder = [&](const ir::Op* other) { return IsRemainderOf(op, *other); };
       if (IsFixed(lower) && IsFixed(ForOp(op).upper)) return;
       if (std::ranges::any_of(region.ops, is_remainder)) return;

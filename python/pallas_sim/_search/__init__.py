@@ -11,7 +11,7 @@ from pallas_sim import _engine, _jobs, _options, _report, _run, _terminal
 from pallas_sim._errors import UsageError
 from pallas_sim._search import runners
 from pallas_sim._search.bench import Args, Outcome
-from pallas_sim._search.result import SearchResult, test_for
+from pallas_sim._search.result import SearchResult, code_of_test
 
 if TYPE_CHECKING:
     from pallas_sim._search.hunt import Hunt
@@ -145,7 +145,7 @@ def _show_in_outer_run(hunt: "Hunt", outer: _run.Simulation) -> None:
         report.findings = _engine.Report.deserialize(hunt.failing[1].report).findings
     if not outer.options._counts_coverage:
         _engine.drop_coverage(report)
-    report.set_origin("a search, of whose launches only the first is listed", True)
+    report.set_origin("a search (of its launches, only the first)", True)
     outer.keep_nested(report)
 
 
@@ -199,7 +199,7 @@ def _result(
         args=args,
         findings=_report.records(_engine.Report.deserialize(outcome.report).findings),
         error=outcome.error,
-        code="" if args is None else test_for(fn, args, options),
+        code="" if args is None else code_of_test(fn, args, options),
         warnings=list(hunt.warnings.values()),
         tried=counts["tried"],
         interrupted=interrupted,

@@ -47,7 +47,7 @@ class SearchResult:
         return "\n".join(map(_terminal.printable, text.split("\n")))
 
 
-def test_for(fn: Callable[..., Any], args: Args, options: dict[str, Any]) -> str:
+def code_of_test(fn: Callable[..., Any], args: Args, options: dict[str, Any]) -> str:
     """`options` are those of `simulate`."""
     from pallas_sim._search.literals import call, literal
 
