@@ -140,16 +140,19 @@ def test_what_shows_only_when_a_program_ends_is_laid_to_its_input():
 def test_it_searches_a_program_of_several_devices():
     @jax.jit
     def shift(distance):
-        def kernel(distance):
+        def kernel(distance, o_ref):
+            o_ref[...] = jnp.zeros_like(o_ref)
             barrier = pltpu.get_barrier_semaphore()
             peer = (jax.lax.axis_index("x") + distance[0]) % 4
             pl.semaphore_signal(barrier, device_id=(jnp.where(distance[0] > 9, 0, peer),))
             pl.semaphore_wait(barrier)
 
-        params = pltpu.CompilerParams(collective_id=0, has_side_effects=True)
-        call = pl.pallas_call(kernel, (), in_specs=[kernels.SMEM], compiler_params=params)
+        params = pltpu.CompilerParams(collective_id=0)
+        call = pl.pallas_call(kernel, kernels.TILE, in_specs=[kernels.SMEM], compiler_params=params)
         mesh = jax.make_mesh((4,), ("x",), (jax.sharding.AxisType.Auto,))
-        each = jax.shard_map(call, mesh=mesh, in_specs=jax.P(), out_specs=(), check_vma=False)
+        each = jax.shard_map(
+            call, mesh=mesh, in_specs=jax.P(), out_specs=jax.P("x"), check_vma=False
+        )
         return each(jnp.array([distance]))
 
     result = search(shift, st.integers(0, 12), devices=4)
