@@ -14,7 +14,6 @@
 #include "extension/bindings.h"
 #include "extension/bridge.h"
 #include "host/printable.h"
-#include "runtime/capture/capture.h"
 #include "runtime/debug/live_run.h"
 #include "runtime/debug/replay.h"
 #include "runtime/debug/scene.h"
@@ -305,12 +304,6 @@ void BindRuns(nb::module_& module) {
         return reader != nullptr ? std::optional(self.trail().OperandIn(*frame, *reader, self))
                                  : std::nullopt;
       });
-  nb::class_<Capture>(module, "Capture")
-      .def_static("read", [](const std::string& path) { return Unwrap(Capture::Read(path)); })
-      .def_rw("options", &Capture::options)
-      .def(
-          "replay", [](const Capture& self, Bridge& on) { Check(self.Replay(on.session())); },
-          WithoutGil());
 }
 
 }  // namespace

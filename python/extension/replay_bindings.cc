@@ -1,4 +1,4 @@
-// A capture that is replayed under other schedules, as Python sees it.
+// A capture that is replayed under other schedules or in the debugger, as Python sees it.
 
 #include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string.h>
@@ -32,6 +32,7 @@ void BindReplays(nb::module_& module) {
                     return Unwrap(Capture::Parse(std::string(bytes.c_str(), bytes.size())));
                   })
       .def_static("read", [](const std::string& path) { return Unwrap(Capture::Read(path)); })
+      .def_rw("options", &Capture::options)
       .def("open", &OpenReplay)
       .def(
           "replay",

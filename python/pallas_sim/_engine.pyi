@@ -175,6 +175,7 @@ def report_undefined(
 def take_new_errors(session: Session, /) -> tuple[str, list[str]]: ...
 
 class Capture:
+    options: SessionOptions
     @staticmethod
     def parse(data: bytes, /) -> Capture: ...
     @staticmethod

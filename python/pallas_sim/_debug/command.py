@@ -10,7 +10,6 @@ from collections.abc import Callable
 from pathlib import Path
 
 from pallas_sim import _cli, _engine, _options, _report, _script, _terminal
-from pallas_sim._debug import native
 from pallas_sim._debug.console import Console
 from pallas_sim._debug.debugger import Debugger, Quit
 from pallas_sim._debug.navigator import Cause, Halt
@@ -88,7 +87,7 @@ def _run_capture(debugger: Debugger, flags: argparse.Namespace, path: str, entry
         raise UsageError("a capture has its own options, and takes --report, --sarif and --threads")
     _report.check_writable([options.report, options.sarif])
     try:
-        capture = native.Capture.read(path)
+        capture = _engine.Capture.read(path)
         capture.options.engine.threads = options.for_session().engine.threads
         attachment = debugger.open_session(capture.options)
     except ValueError as error:
