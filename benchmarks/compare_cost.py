@@ -38,7 +38,11 @@ def row(workload: str) -> dict[str, str]:
             return jax.tree.map(lambda x: jnp.where(x > 0, x, x + 1), reference(*args))
 
         compare = functools.partial(pallas_sim.compare, kernel, spoiled, *args)
-        calls = (lambda: (kernel(*args), spoiled(*args)), lambda: compare(rerun=False), compare)
+        calls: list[Callable[[], object]] = [
+            lambda: (kernel(*args), spoiled(*args)),
+            lambda: compare(rerun=False),
+            compare,
+        ]
         turns = [list(map(processor_seconds, calls)) for _ in range(TURNS)]
     plain, traced, rerun = map(min, zip(*turns, strict=True))
     return {

@@ -117,7 +117,7 @@ def test_copies_by_hand_have_their_loop_iteration():
 def test_an_emit_pipeline_has_its_own_steps():
     found = compare(kernels.inner_pipeline, double, random(16, 256))
     assert line_of(kernels.inner_pipeline, "+ is_wrong") in section(found, "written by")
-    assert section(found, "written by").endswith(" at pipeline step (1, 0)")
+    assert section(found, "written by").endswith(" at emit_pipeline's grid step (1, 0)")
     assert section(found, "inputs").startswith("x_hbm[8:16, 0:128]")
     assert "the reference's values plus 1" in section(found, "pattern")
 
@@ -188,7 +188,7 @@ def test_each_leaf_of_a_tree_goes_to_its_own_kernel():
     first, second = re.split(r"\nresult\['b'\]", str(compare(fn, reference, random(16, 256), 3)))
     assert "result['a'][0][0:8, 0:126]" in first
     assert "wrong in o_ref[0:8, 130:256]" in first
-    assert "pipeline step (1, 0)" in second
+    assert "emit_pipeline's grid step (1, 0)" in second
     assert section(second, "right") == "result['a'][1]"
 
 

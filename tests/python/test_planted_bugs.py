@@ -62,11 +62,10 @@ class Hunt:
         return found[1]
 
     def debug(self, *commands):
-        """What the last command prints."""
+        """What each command prints."""
         assert 1 + len(commands) <= MOST_COMMANDS
-        commands = [*commands[:-1], "p 'LAST'", commands[-1], "p 'LAST'", "quit"]
-        words = [word for command in commands for word in ("-c", command)]
-        return self._command("debug", *words, self._script).split("'LAST'\n")[-3]
+        words = [word for command in commands for word in ("-c", command, "-c", "p '----'")]
+        return self._command("debug", *words, "-c", "quit", self._script).split("'----'\n")[:-1]
 
     def _command(self, name, *words):
         """It runs in this process, which saves importing JAX."""
@@ -112,7 +111,7 @@ def test_an_accumulator_that_is_not_reset(tmp_path):
     block = hunt.find(r"block \((.*)\) is the reference's plus what the kernel gave for block")
     adds = hunt.find(r"(\S+)  total\[...\] \+=")
     # The step that should begin afresh comes to its sum straight from the condition.
-    came_from = hunt.debug(f"break {adds}, grid == ({block}, 0)", "continue", "reverse-step")
+    *_, came_from = hunt.debug(f"break {adds}, grid == ({block}, 0)", "continue", "reverse-step")
     assert "{}({})".format(*hunt.bug.split(":")) in came_from
 
 
@@ -122,7 +121,7 @@ def test_a_copy_from_the_wrong_rows(tmp_path):
     hunt = Hunt(tmp_path, "benchmarks/workloads/manual_dma.py", setup, old, new)
     block = hunt.find(r"block \((\d), 0\) is equal to the reference's block")
     starts = hunt.find(r"inputs +x_hbm.*, by (\S+)\n")
-    entered = hunt.debug(f"break {starts}, step + 1 == {block}", "continue", "step", "next")
+    *_, entered = hunt.debug(f"break {starts}, step + 1 == {block}", "continue", "step", "next")
     assert "{}({})".format(*hunt.bug.split(":")) in entered
 
 
@@ -167,6 +166,11 @@ def test_a_causal_mask_that_is_off_by_one(tmp_path):
     assert hunt.find("rounding +(in the kernels is not the cause)")
     row = int(hunt.find(r"worst +result\[0, (\d+), "))
     adds = hunt.find(r"(\S+)  acc_ref\[...\] = decay")
-    stop = f"break {adds}, grid == (0, 0, 0)", "continue"
-    assert str(row + 1) in hunt.debug(*stop, f"p np.flatnonzero(weights[{row}])")
-    assert hunt.bug in hunt.debug(*stop, f"p weights[{row}]", f"why scores[{row}, {row + 1}]")
+    *_, attended, why = hunt.debug(
+        f"break {adds}, grid == (0, 0, 0)",
+        "continue",
+        f"p np.flatnonzero(weights[{row}])[-1]",
+        f"why scores[{row}, {row + 1}]",
+    )
+    assert int(attended) == row + 1
+    assert f"True = cmpi at {hunt.bug}" in why

@@ -70,9 +70,9 @@ def _which(used: Array, count: int) -> str:
         "the first block": all_[:1],
         "the blocks after the first": all_[1:],
         "the blocks before the last": all_[:-1],
-        "the odd blocks": all_[1::2],
-        "the even blocks": all_[::2],
     }
+    if len(used) > 1:
+        names |= {"the odd blocks": all_[1::2], "the even blocks": all_[::2]}
     return next((name for name, its in names.items() if np.array_equal(its, used)), "")
 
 
@@ -90,12 +90,14 @@ def _within_blocks(view: View, block: words.Index) -> Iterator[str]:
     parts, chosen = [], seen
     for d in range(rank):
         used = words.along(wrong, 1 + d)
-        if len(used) < len(words.along(seen, 1 + d)):
+        count = len(words.along(seen, 1 + d))
+        # Some elements are right by chance.
+        if len(used) < count and (2 * len(used) <= count or len(set(np.diff(used))) == 1):
             chosen = chosen & np.isin(np.indices(block, sparse=True)[d], used)
             noun = {1: "column" if rank > 1 else "element", 2: "row"}.get(rank - d)
             text = _evenly(noun or "position", used, block[d])
             parts.append(text if noun else f"{text} of dimension {d}")
-    # Scattered errors miss some rows by chance.
+    # Scattered errors miss some rows, too.
     if parts and 2 * np.count_nonzero(wrong) > np.count_nonzero(chosen):
         whose = f" of {'each' if len(wrong) > 1 else 'that'} block" if view.block else ""
         yield f"only {', '.join(parts)}{whose}"

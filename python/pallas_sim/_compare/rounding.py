@@ -94,10 +94,11 @@ class _Inquiry:
                 "they still differ, so the reference may round too",
                 *self._blame(narrow, wide, wrong),
             ]
-        tried = [f"{how}, {self._rest(left)}"] * bool(narrow)
+        tried = [f"{how}, {self._rest(left)}" if narrow else "none of them rounds to under 32 bits"]
         tried += [f"dropping {DROPPED_BITS} bits of f32 moves the results far less"] * bool(f32)
         return [
-            f"in the kernels is not the cause: {'; '.join(tried) or 'none of their lines rounds'}",
+            "in the kernels is not the cause",
+            *tried,
             *(
                 f"arrays of {name} were not widened, since a kernel bitcasts them"
                 for name in sorted(survey.fixed_types)

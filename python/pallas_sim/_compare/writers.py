@@ -103,7 +103,11 @@ class Writers:
             f" {preposition} {words.indices(noun, found)}"
             for preposition, noun, found in (
                 ("at", "grid step", [p.grid_step for p in positions if p.grid_step]),
-                ("at", "pipeline step", [p.pipeline_step for p in positions if p.pipeline_step]),
+                (
+                    "at emit_pipeline's",
+                    "grid step",
+                    [p.pipeline_step for p in positions if p.pipeline_step],
+                ),
                 ("in", "loop iteration", [p.loops for p in positions if p.loops]),
             )
             if found
