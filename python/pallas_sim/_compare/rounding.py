@@ -91,7 +91,7 @@ class _Inquiry:
         if error <= _MARGIN * self._distance(got, wide, everywhere):
             return [
                 f"can explain it: {how}, the results move about as far as they are off",
-                "they still differ, so the reference may round too",
+                "they still differ, so the reference rounds too, or a small bug hides there",
                 *self._blame(narrow, wide, wrong),
             ]
         tried = [f"{how}, {self._rest(left)}" if narrow else "none of them rounds to under 32 bits"]

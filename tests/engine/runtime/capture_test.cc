@@ -105,8 +105,8 @@ TEST(CaptureFile, StoresEveryMemberThatCanChangeARun) {
   EXPECT_EQ(StoredFieldCount<KernelSpec>(), MemberCount<KernelSpec>() - 1);
   EXPECT_EQ(StoredFieldCount<AllowRule>(), MemberCount<AllowRule>());
   EXPECT_EQ(StoredFieldCount<FindingPolicy>(), MemberCount<FindingPolicy>());
-  // But for the threads.
-  EXPECT_EQ(StoredFieldCount<EngineOptions>(), MemberCount<EngineOptions>() - 1);
+  // But for the threads, and what the debugger and `compare` watch.
+  EXPECT_EQ(StoredFieldCount<EngineOptions>(), MemberCount<EngineOptions>() - 3);
   // But for two paths, the sources, and the process's name and number.
   EXPECT_EQ(StoredFieldCount<RecorderOptions>(), MemberCount<RecorderOptions>() - 5);
   EXPECT_EQ(StoredFieldCount<Waypoint>(), MemberCount<Waypoint>());
