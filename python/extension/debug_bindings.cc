@@ -245,6 +245,17 @@ void BindCursor(nb::module_& module) {
       .def("copies", [](const Cursor& self) { return Scene(self).Copies(); })
       .def("refs", [](const Cursor& self, CoreId id) { return Scene(self).Refs(id); })
       .def("read", [](const Cursor& self, const DetachedRef& ref) { return Scene(self).Read(ref); })
+      .def("slice",
+           [](const Cursor& self, const DetachedRef& ref, int dim, int32_t start, int32_t size,
+              int32_t step) { return Scene(self).Slice(ref, dim, start, size, step); })
+      .def("reshape",
+           [](const Cursor& self, const DetachedRef& ref, const std::vector<int64_t>& shape) {
+             return Scene(self).Reshape(ref, shape);
+           })
+      .def("bitcast",
+           [](const Cursor& self, const DetachedRef& ref, std::string_view type) {
+             return Scene(self).Bitcast(ref, ElementTypeNamed(type).value());
+           })
       .def("variable", [](const Cursor& self, CoreId id, int statement,
                           int64_t label) { return Scene(self).Read(id, statement, label); })
       .def("last_begun",

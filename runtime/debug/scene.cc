@@ -161,13 +161,41 @@ Scene::Variable Scene::Read(const CoreId& core, int statement, int64_t label) co
   return {};
 }
 
-ValueCopy Scene::Read(const DetachedRef& ref) const {
+View Scene::Attach(const DetachedRef& ref, bool fits) const {
   Buffer* buffer = cursor_.Find(ref.buffer.key);
   if (buffer == nullptr)
     throw std::invalid_argument(absl::StrCat("the launch of `", ref.buffer.name, "` is over"));
-  if (ref.view.overrun.has_value())
+  if (ref.view.overrun.has_value() || !fits)
     throw std::invalid_argument(absl::StrCat("this part of `", buffer->name, "` is out of bounds"));
-  return ValuesOf(ref.On(*buffer), TimeOf(buffer->owner), cursor_.machine().options().fill_nan);
+  return ref.On(*buffer);
+}
+
+ValueCopy Scene::Read(const DetachedRef& ref) const {
+  const View view = Attach(ref);
+  return ValuesOf(view, TimeOf(view.buffer->owner), cursor_.machine().options().fill_nan);
+}
+
+DetachedRef Scene::Slice(const DetachedRef& ref, int dim, int32_t start, int32_t size,
+                         int32_t step) const {
+  View view = Attach(ref, dim >= 0 && dim < ref.view.rank() && step > 0);
+  view.Slice(dim, start, size, step);
+  return Detach(view, cursor_);
+}
+
+DetachedRef Scene::Reshape(const DetachedRef& ref, std::span<const int64_t> shape) const {
+  // Doubles cannot overflow here.
+  double elements = 1;
+  for (const int64_t size : shape) elements *= static_cast<double>(std::max<int64_t>(size, 0));
+  const bool fits = elements == static_cast<double>(ref.view.elements());
+  return Detach(Attach(ref, fits).Reshaped(shape), cursor_);
+}
+
+DetachedRef Scene::Bitcast(const DetachedRef& ref, ElementType type) const {
+  const View& view = ref.view;
+  const int dim = std::max(view.rank() - 2, 0);
+  const bool fits = view.rank() > 0 && !IsSemaphore(view.type) && !IsSemaphore(type) &&
+                    view.dims[dim].size * BitsOf(view.type) % BitsOf(type) == 0;
+  return Detach(Attach(ref, fits).Bitcast(type, dim), cursor_);
 }
 
 int64_t Scene::LastBegun(const CoreId& core, std::span<const int> statements,

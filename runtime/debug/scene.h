@@ -76,6 +76,12 @@ class Scene {
                                                int64_t label) const;
   // Throws std::invalid_argument for a ref that is out of bounds, or whose launch is over.
   ValueCopy Read(const DetachedRef& ref) const;
+  // The author can name such a part of a ref, which is no value of the IR until an op uses it.
+  // These throw std::invalid_argument where the part does not fit.
+  DetachedRef Slice(const DetachedRef& ref, int dim, int32_t start, int32_t size,
+                    int32_t step) const;
+  DetachedRef Reshape(const DetachedRef& ref, std::span<const int64_t> shape) const;
+  DetachedRef Bitcast(const DetachedRef& ref, ElementType type) const;
 
   // The last moment before `moment` at which the core began one of these statements, or 0.
   int64_t LastBegun(const CoreId& core, std::span<const int> statements, int64_t moment) const;
@@ -86,6 +92,8 @@ class Scene {
   const Statement* FindStatement(const CoreExecution* execution, int statement) const;
   CoreState StateOf(DeviceLaunch& launch, const CoreExecution& execution) const;
   Cycles TimeOf(const CoreId& core) const;
+  // It throws as Read does, and also unless `fits`.
+  View Attach(const DetachedRef& ref, bool fits = true) const;
 
   const Cursor& cursor_;
   const Progress& progress_;

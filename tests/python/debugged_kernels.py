@@ -41,6 +41,7 @@ def many_names(x_ref, o_ref, *, half):
 
     def with_scratch(narrow):
         top = narrow.at[pl.ds(2, 4)]
+        words = narrow.bitcast(jnp.uint32).reshape(2, 4, 128).at[0]  # noqa: F841
         top[...] = y[0:4].astype(jnp.bfloat16)
         o_ref[...] = jnp.where(is_large, (bits >> 31).astype(jnp.int32) + half, OFFSET)
 

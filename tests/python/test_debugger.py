@@ -47,6 +47,10 @@ def test_variables_have_the_authors_names_types_and_values():
             [True] * 2 + [False] * 4 + [True]
         )
         assert "[--, 40" in (yield "p narrow[1:3, 0]")
+        # Each word has two rows, of which the first is its low half.
+        halves = console.value("narrow[2:4, 9]").data.view(np.uint16).tolist()
+        assert console.value("words[1, 9]") == halves[0] + (halves[1] << 16)
+        assert (yield "why words[1, 9]").count(f"store at {place('top[...] =')}") == 2
         assert "`unused` was optimised away before the IR" in (yield "p unused")
         assert (yield "why top[1, 5]").startswith("top[1, 5] = 2432 was written by the store")
 

@@ -34,12 +34,13 @@ def to_array(value: native.Value, dtype: str = "", shape: Sequence[int] | None =
     if not data and 0 not in value.shape:
         raise Unavailable("--timing-only does not compute this value")
     array = np.frombuffer(data, stored)
-    # The IR's integers have no sign, and memory holds a bool as an i32.
-    if dtype.startswith("uint") and dtype_named(dtype).itemsize == stored.itemsize:
-        array = array.view(dtype_named(dtype))
-    elif dtype == "bool":
+    # The IR's integers have no sign, memory holds a bool as an i32, and a bitcast gives integers.
+    if dtype == "bool":
         array = array.astype(bool)
         array.flags.writeable = False
+    elif value.type.startswith("i") and dtype.startswith(("int", "uint", "float", "bfloat")):
+        wanted = dtype_named(dtype)
+        array = array.view(wanted if wanted.itemsize == stored.itemsize else stored)
     fits = shape is not None and math.prod(shape) == array.size and min(shape, default=0) >= 0
     array = array.reshape(shape if fits and shape is not None else value.shape)
     if not undefined:
@@ -50,9 +51,9 @@ def to_array(value: native.Value, dtype: str = "", shape: Sequence[int] | None =
 
 def is_special(array: Any) -> Any:
     """For each element: 3 if it is undefined, 2 for a NaN, 1 for an infinity, and otherwise 0."""
-    with np.errstate(all="ignore"):
-        wide = np.asarray(np.ma.getdata(array)).astype(np.float64)
-    return np.where(np.ma.getmaskarray(array), 3, np.where(np.isnan(wide), 2, np.isinf(wide)))
+    data = np.ma.getdata(array)
+    special = np.isinf(data) + np.isnan(data) * np.uint8(2)
+    return np.where(np.ma.getmask(array), np.uint8(3), special)
 
 
 def printing() -> contextlib.AbstractContextManager[Any]:

@@ -23,10 +23,10 @@ class Held:
     shape: tuple[int, ...]
     # The statement that has a value, and its label there.
     label: tuple[int, int] | None = None
+    # Why it is not held, if that is not the usual reason.
+    absence: str = ""
     # These are applied one after another.
     indices: tuple[Any, ...] = ()
-    # How many of them the name stands for, as after `row = x_ref.at[3]`.
-    named_indices: int = 0
 
     def __getitem__(self, index: Any) -> "Held":
         return dataclasses.replace(self, indices=(*self.indices, index))
@@ -45,18 +45,46 @@ class Held:
         parts = (self.narrow(np.broadcast_to(at * stride, self.shape)) for at, stride in steps)
         return np.asarray(sum(parts))
 
-    def name_of(self, element: int) -> str:
-        """With its indices in what the name stands for."""
-        index: Any = np.unravel_index(element, self.shape)
-        if self.named_indices:
-            named = dataclasses.replace(self, indices=self.indices[: self.named_indices])
-            index = np.argwhere(named.elements() == element)[0]
-        return self.name + arrays.index_text(index)
-
     def require(self) -> native.Ref | native.Value | int:
         if self.held is None:
-            raise Unavailable(f"`{self.name}` was optimised away before the IR: nothing uses it")
+            absence = self.absence or "was optimised away before the IR: nothing uses it"
+            raise Unavailable(f"`{self.name}` {absence}")
         return self.held
+
+
+def transform(cursor: native.Cursor, whole: Held, step: Any, read: Callable[[Any], Any]) -> Held:
+    """Takes one step such as `.at[3]` from a ref. `read` gives the value of an index."""
+    ref, dtype = whole.held, whole.dtype
+    if not isinstance(ref, native.Ref):
+        return whole
+    try:
+        ref = cursor.reshape(ref, whole.shape) if tuple(ref.shape) != whole.shape else ref
+        match step:
+            case {"index": indices}:
+                ref = _index(cursor, ref, [read(index) for index in indices])
+            case {"reshape": shape}:
+                ref = cursor.reshape(ref, shape)
+            case {"bitcast": [dtype, bits]}:
+                ref = cursor.bitcast(ref, f"i{bits}")
+            case _:
+                raise ValueError("the debugger does not know how it is cut from its ref")
+    except (ValueError, Unavailable) as error:
+        return dataclasses.replace(whole, held=None, absence=f"cannot be shown: {error}")
+    return Held(whole.name, ref, dtype, tuple(ref.shape))
+
+
+def _index(cursor: native.Cursor, ref: native.Ref, indices: list[Any]) -> native.Ref:
+    shape = []
+    for dim, index in enumerate(indices):
+        if isinstance(index, slice):
+            span = range(index.start, index.stop, index.step or 1)
+            shape.append(len(span))
+        elif np.ndim(index) == 0 and not np.ma.is_masked(index):
+            span = range(int(index), int(index) + 1)
+        else:
+            raise ValueError("its index is an array, or is undefined")
+        ref = cursor.slice(ref, dim, span.start, len(span), span.step)
+    return cursor.reshape(ref, shape)
 
 
 def map_parts(value: Any, change: Callable[[Any], Any]) -> Any:

@@ -33,7 +33,9 @@ class Episode:
         return next(filter(None, known), ("", ()))
 
     def type_of(self, buffer: native.Buffer) -> str:
-        return self._type_and_shape(buffer)[0]
+        """The author's dtype, if it is one that the IR cannot tell from an integer."""
+        dtype = self._type_and_shape(buffer)[0]
+        return dtype if dtype.startswith(("uint", "bool")) else ""
 
     def shape_of(self, buffer: native.Buffer) -> tuple[int, ...]:
         """A block has dimensions of size 1 in the IR that the author's ref lacks."""

@@ -13,7 +13,7 @@ import numpy as np
 
 from pallas_sim._debug import arrays, native
 from pallas_sim._debug.errors import Refusal, Unavailable
-from pallas_sim._debug.held import Held, map_parts
+from pallas_sim._debug.held import Held, map_parts, transform
 from pallas_sim._debug.kernels import Statement
 from pallas_sim._debug.places import Place
 from pallas_sim._debug.source import Function, Sources
@@ -223,13 +223,18 @@ class Scope:
             case "dtype", _:
                 return arrays.dtype_named(content)
             case "span", _:
-                start, size, stride = map(int, map(index, content))
+                try:
+                    start, size, stride = map(int, map(index, content))
+                except np.ma.MaskError:
+                    raise Unavailable(f"`{name}` has undefined bounds") from None
                 return slice(start, start + size * stride, None if stride == 1 else stride)
             case "slice", _:
                 return slice(*map(index, content))
             case "part", [whole, *steps] if isinstance(held := part(whole), Held):
-                held = functools.reduce(lambda ref, at: ref[tuple(map(index, at))], steps, held)
-                return dataclasses.replace(held, named_indices=len(held.indices))
+                assert self.place is not None
+                for step in steps:
+                    held = transform(self.place.cursor, held, step, index)
+                return held
             case "tuple" | "list", _:
                 parts = [part(one, f"[{number}]") for number, one in enumerate(content)]
                 return tuple(parts) if form == "tuple" else parts

@@ -53,7 +53,7 @@ class Inquiry:
         special = arrays.is_special(np.ma.ravel(whole)[elements])
         position = int(elements[np.argmax(special)])
         index = tuple(map(int, np.unravel_index(position, held.shape)))
-        title = held.name_of(position)
+        title = held.name + arrays.index_text(index)
         value = whole[index] if index else whole
         if elements.size > 1:
             which = "the first that is not finite" if special.any() else "the first"

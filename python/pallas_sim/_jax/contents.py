@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from jax._src import core
+from jax._src import core, dtypes
 from jax._src.state import indexing, types
 
 from pallas_sim._jax import variables
@@ -101,13 +101,23 @@ def _describe_container(value: Any, depth: int) -> Any:
     if type(value) is slice:
         return {"slice": all_of(value.start, value.stop, value.step)}
     if isinstance(value, types.TransformedRef):
-        if not all(isinstance(step, indexing.NDIndexer) for step in value.transforms):
-            return {"other": "ref that is reshaped or bitcast"}
-        steps = [all_of(*step.indices) for step in value.transforms]
+        steps = [_describe_transform(step, depth) for step in value.transforms]
         return {"part": [_describe(value.ref, depth), *steps]}
+    if type(value).__name__ == "AsyncCopyDescriptor":
+        return {"fields": [[end, *all_of(getattr(value, end))] for end in ("src_ref", "dst_ref")]}
     parts = variables.parts_of(value, _MOST_PARTS)
     if parts is None:
         return None
     form = type(value).__name__ if type(value) in (tuple, list, dict) else "fields"
     described = [[key, _describe(part, depth)] for key, part in parts]
     return {form: described if form in ("dict", "fields") else [part for _, part in described]}
+
+
+def _describe_transform(step: Any, depth: int) -> Any:
+    if isinstance(step, indexing.NDIndexer):
+        return {"index": [_describe(index, depth - 1) for index in step.indices]}
+    if isinstance(step, types.BitcastTransform):
+        return {"bitcast": [np.dtype(step.dtype).name, dtypes.itemsize_bits(step.dtype)]}
+    if isinstance(step, types.ReshapeTransform):
+        return {"reshape": [_describe(size, depth) for size in step.shape]}
+    return {"other": type(step).__name__}
