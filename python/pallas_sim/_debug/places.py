@@ -33,7 +33,9 @@ class Episode:
         return next(filter(None, known), ("", ()))
 
     def type_of(self, buffer: native.Buffer) -> str:
-        return self._type_and_shape(buffer)[0]
+        """The author's dtype, if it is one that the IR cannot tell from an integer."""
+        dtype = self._type_and_shape(buffer)[0]
+        return dtype if dtype.startswith(("uint", "bool")) else ""
 
     def shape_of(self, buffer: native.Buffer) -> tuple[int, ...]:
         """A block has dimensions of size 1 in the IR that the author's ref lacks."""
@@ -129,7 +131,7 @@ class Place:
         return self.kernel_of(core).statements[core.statement] if core.statement >= 0 else None
 
     def grid_of(self, core: native.Core) -> tuple[int, ...]:
-        """The launch's grid step, and after it those of the `emit_pipeline`s that the core is in."""
+        """The launch's grid step, and then those of the `emit_pipeline`s around the core."""
         grid, statement = list(core.grid_step), self.statement_of(core)
         for index in statement.step if statement else ():
             match index:
