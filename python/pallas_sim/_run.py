@@ -84,7 +84,7 @@ class Simulation:
         self._target.fills_nan = bool(options.fill_nan)
         self._target.is_strict = bool(options.strict)
         self._target.is_timing_only = bool(options.timing_only)
-        self._target.notes_variables = bool(debuggers or options.capture)
+        self._target.notes_variables = role is Role.NESTED and bool(debuggers or options.capture)
         if self._debugged is not None:
             self._target.attend, self._debugged.settle = self._debugged.attend, self._target.settle
         self._chip_name = self._target.chip.name

@@ -124,6 +124,20 @@ def run_with_an_outer_ref(x):
     return outer[...]
 
 
+def alone(x_ref, o_ref):
+    o_ref[...] = x_ref[...] * 2
+
+
+def run_each_alone():
+    return on_two_devices(call(alone, X, [pl.BlockSpec()]))
+
+
+def on_two_devices(function):
+    mesh, spec = jax.sharding.Mesh(jax.devices(), ("x",)), jax.P("x")
+    sharded = jax.shard_map(function, mesh=mesh, in_specs=spec, out_specs=spec, check_vma=False)
+    return jax.jit(sharded)(numbers(16, 128))
+
+
 def run_a_launch_apart():
     """Device 1 waits in its first launch for what device 0 signals only in its third."""
 
@@ -131,9 +145,6 @@ def run_a_launch_apart():
         barrier = pltpu.get_barrier_semaphore()
         pl.when(lax.axis_index("x") == 1)(lambda: pl.semaphore_wait(barrier))
         o_ref[...] = x_ref[...] + 1
-
-    def alone(x_ref, o_ref):
-        o_ref[...] = x_ref[...] * 2
 
     def signals(x_ref, o_ref):
         barrier = pltpu.get_barrier_semaphore()
@@ -145,6 +156,4 @@ def run_a_launch_apart():
         x = call(alone, x, [pl.BlockSpec()])(x)
         return call(signals, x, [pl.BlockSpec()], collective_id=0)(x)
 
-    mesh, spec = jax.sharding.Mesh(jax.devices(), ("x",)), jax.P("x")
-    sharded = jax.shard_map(all_three, mesh=mesh, in_specs=spec, out_specs=spec, check_vma=False)
-    return jax.jit(sharded)(numbers(16, 128))
+    return on_two_devices(all_three)

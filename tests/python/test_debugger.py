@@ -79,7 +79,7 @@ def test_bad_input_returns_to_the_prompt_and_changes_nothing():
             "p 1 / 0": "ZeroDivisionError",
             "p nothing": "NameError",
             "p (": "SyntaxError",
-            "p exit()": "SystemExit",
+            "raise SystemExit": "SystemExit",
             "x_ref[0, 0] = 5": "read-only",
             "y = 5": "`y` is the kernel's",
             "why x_ref[8, 0]": "IndexError",
@@ -273,6 +273,8 @@ def test_a_deadlock_has_every_core_in_place():
         for device in range(4):
             assert "wait_recv()" in (yield f"device {device}")
             assert (yield "p device, inbox.mask.all(), recv_sem") == f"({device}, True, 0)"
+        # The devices are busy, so JAX has to compute this elsewhere.
+        assert (yield "p int(jax.numpy.asarray(x_ref).sum() - x_ref.sum())") == "0"
         assert "has not been written" in (yield "why inbox[0, 0]")
         assert "has failed for its finding: deadlock" in (yield "c")
 
@@ -293,6 +295,17 @@ def test_undefined_data_in_a_result_stops_where_it_was_read_also_in_a_nested_run
         assert (yield "p grid, acc.mask.all()") == "((0,), True)"
 
     converse(nested, dialogue)
+
+
+def test_devices_that_do_not_communicate_can_be_looked_at_after_their_launches():
+    def dialogue(console):
+        yield "c"
+        for device in (0, 1, 0):
+            yield f"device {device}"
+            assert console.value("device, o_ref[0, 0]") == (device, 2 * (1 + device * 8 * 128))
+        assert "device 2 is not in this launch" in (yield "device 2")
+
+    converse(kernels.run_each_alone, dialogue, devices=2)
 
 
 def test_a_timing_only_run_says_that_it_has_no_values():

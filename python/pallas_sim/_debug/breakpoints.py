@@ -38,7 +38,7 @@ class Point:
 
 @dataclasses.dataclass(eq=False)
 class Breakpoint(Point):
-    # An empty one means any.
+    # An empty one means that in which each kernel begins.
     file: str = ""
     line: int = 0
     function: str = ""
@@ -150,11 +150,12 @@ class Points:
     def _place(self, point: Breakpoint, kernel: Kernel) -> list[Statement]:
         if point.function:
             return _entries([s for s in kernel.statements if s.function == point.function])
-        in_file = [s for s in kernel.statements if source.is_same_file(s.file, point.file)]
+        wanted = point.file or next((statement.file for statement in kernel.statements), "")
+        in_file = [s for s in kernel.statements if source.is_same_file(s.file, wanted)]
         if exact := _on_line(in_file, point.line, returns=False):
             return exact
         later = [statement for statement in in_file if statement.line >= point.line]
-        if not later or not point.file:
+        if not later:
             return []
         # A function's return counts from its last line, which may be the `def` of a body.
         for function in self._sources[later[0].file].functions_at(point.line)[:1]:

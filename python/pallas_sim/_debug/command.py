@@ -14,7 +14,7 @@ from pallas_sim._debug import native
 from pallas_sim._debug.console import Console
 from pallas_sim._debug.debugger import Debugger, Quit
 from pallas_sim._debug.navigator import Cause, Halt
-from pallas_sim._debug.source import Sources
+from pallas_sim._debug.source import Sources, find_file
 from pallas_sim._errors import UsageError, kinds_of
 
 _CAPTURE_BEGINS = b"pallas-sim capture "
@@ -29,7 +29,9 @@ def main(flags: argparse.Namespace) -> int:
     debugger = Debugger(Sources())
     console = debugger.front = Console(debugger.navigator, flags.commands)
     script = _cli._script_of(flags)
-    if not script.is_module and not _is_capture(script):
+    if script.is_module:
+        console.script = find_file(script.name.replace(".", os.sep) + ".py") or ""
+    elif not _is_capture(script):
         console.script = os.path.abspath(script.name)
     return run(debugger, flags, "" if flags.commands else _HINT)
 

@@ -272,6 +272,7 @@ class Debugger:
         if episode is not None and stop.reason not in _BETWEEN_MOMENTS:
             return episode
         episode = episode or Episode(attachment.session, recording)
+        episode.devices.update(core.id.device for core in attachment.live.cores())
         for compiled in recording.kernels():
             if compiled.number not in attachment.kernels:
                 attachment.kernels[compiled.number] = Kernel(compiled, self.navigator.sources)

@@ -203,9 +203,20 @@ class Looking:
         """device N: turn to the same core of that device."""
         if not text:
             return self.execute("device")
+        device, episode = integer(text), self.navigator.require_place().episode
+        kept = [
+            one for one in self.navigator.history if one.kernels.keys() & episode.kernels.keys()
+        ]
+        others = [one for one in kept if device in one.devices]
+        if others and device not in episode.devices:
+            self.say(f"Device {device} has run this kernel by itself.")
+            self.navigator.show_end_of(others[-1])
         cores = self.navigator.require_place().cursor.cores()
-        found = [core for core in cores if core.id.device == integer(text)]
-        return self._turn_to_nearest(found, f"device {text} is not in this launch: see `cores`")
+        refusal = (
+            f"device {device} is not in this launch. Those that do not communicate run one at a "
+            f"time: stop in it with the condition `device == {device}`"
+        )
+        return self._turn_to_nearest([core for core in cores if core.id.device == device], refusal)
 
     def _turn_to_nearest(self, cores: list[native.Core], refusal: str) -> None:
         if not cores:

@@ -105,7 +105,8 @@ class Navigator:
     ) -> Halt | None:
         """Whether to halt at a moment. With `counts`, the points that are hit take note."""
         stop, halt = place.stop, Halt(Cause.STEP, place.stop.core)
-        for write in stop.writes:
+        # At a finding, the user may have removed a watchpoint that a write has just met.
+        for write in (one for one in stop.writes if one.watch < len(self._watched)):
             point = self._watched[write.watch]
             if self._is_hit(point, place, write.core, halt, counts):
                 halt.cause, halt.core = Cause.WATCH, write.core

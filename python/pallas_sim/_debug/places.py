@@ -20,6 +20,7 @@ class Episode:
     session: _engine.Session
     recording: native.Recording
     kernels: dict[int, Kernel] = dataclasses.field(default_factory=dict)
+    devices: set[int] = dataclasses.field(default_factory=set)
     # How far the live run has come.
     last_moment: int = 0
     is_after_round: bool = False

@@ -2,8 +2,10 @@
 
 import ast
 import builtins
+import contextlib
 import dataclasses
 import functools
+import importlib
 import os
 import sys
 import types
@@ -17,6 +19,7 @@ from pallas_sim._debug.held import Held, map_parts, transform
 from pallas_sim._debug.kernels import Statement
 from pallas_sim._debug.places import Place
 from pallas_sim._debug.source import Function, Sources
+from pallas_sim._jax.target import targets
 
 CORE_KINDS = ("tensor", "scalar", "vector")
 
@@ -54,7 +57,7 @@ class Scope:
         return self.stack[0] if self.stack else None
 
     def evaluate(self, expression: str | types.CodeType) -> Any:
-        return eval(expression, _Names(self))
+        return _Names(self).run(expression)
 
     def execute(self, text: str) -> Any:
         """Runs an expression or a statement. The first gives its value."""
@@ -63,7 +66,7 @@ class Scope:
         except SyntaxError:
             code = compile(text, "<prompt>", "exec")
         names = _Names(self)
-        exec(code, names)
+        names.run(code)
         assigned = {name: value for name, value in names.items() if name != "__builtins__"}
         if taken := [name for name in assigned if name in self.names()]:
             raise Refusal(
@@ -87,7 +90,7 @@ class Scope:
                 in_brackets = ast.Subscript(ast.Name("__index", ast.Load()), index, ast.Load())
                 tree = ast.fix_missing_locations(ast.Expression(in_brackets))
                 code = compile(tree, "<prompt>", "eval")
-                return self._locate(whole)[eval(code, _Names(self, {"__index": np.s_}))]
+                return self._locate(whole)[_Names(self, {"__index": np.s_}).run(code)]
             case ast.Attribute(value=whole, attr=field):
                 owner = self._locate(whole)
                 return owner if isinstance(owner, Held) and field == "at" else getattr(owner, field)
@@ -297,4 +300,15 @@ class _Names(dict[str, Any]):
         self._read = functools.cache(lambda name: scope.read(scope.find(name)))
 
     def __missing__(self, name: str) -> Any:
-        return self._read(name)
+        value = self._read(name)
+        return aside.off_the_slice(value) if (aside := _aside()) else value
+
+    def run(self, code: str | types.CodeType) -> Any:
+        with aside.on_host() if (aside := _aside()) else contextlib.nullcontext():
+            return eval(code, self)
+
+
+def _aside() -> types.ModuleType | None:
+    """None until the program has imported JAX, and for a capture."""
+    has_slice = "jax" in sys.modules and "pallas_sim._jax.seam" in sys.modules and targets
+    return importlib.import_module("pallas_sim._jax.aside") if has_slice else None
