@@ -3,7 +3,7 @@
 namespace pallas_sim::debug {
 namespace {
 
-constexpr size_t kMostBytes = size_t{64} << 20;
+constexpr size_t kMostBytes = size_t{32} << 20;
 constexpr size_t kSmallBytes = size_t{16} << 10;
 // However large they are, so many ops stay.
 constexpr size_t kLeastOps = 16;

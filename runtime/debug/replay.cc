@@ -1,5 +1,9 @@
 #include "runtime/debug/replay.h"
 
+#if defined(__GLIBC__)
+#include <malloc.h>
+#endif
+
 #include "absl/cleanup/cleanup.h"
 #include "programs/compile/program.h"
 
@@ -10,6 +14,10 @@ Replay::Replay(const Recording& recording, std::optional<Search> search)
       search_(search),
       own_machine_(recording_.machine().chip(), recording_.machine().topology(), events_,
                    recording_.machine().options(), [](std::string_view) {}) {
+#if defined(__GLIBC__)
+  // Each thread has a heap of its own, which would keep what an earlier replay has freed.
+  malloc_trim(0);
+#endif
   events_.Subscribe(*this);
   machine_ = &own_machine_;
   machine_->stepper = this;

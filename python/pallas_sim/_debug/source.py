@@ -28,6 +28,7 @@ class Function:
 class File:
     def __init__(self, lines: list[str]) -> None:
         self.lines = [line.rstrip("\r\n") for line in lines]
+        self.functions_at = functools.cache(self._functions_at)
 
     def line(self, number: int) -> str:
         return self.lines[number - 1] if 0 < number <= len(self.lines) else ""
@@ -42,7 +43,7 @@ class File:
         kinds = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
         return [_function_of(node) for node in ast.walk(tree) if isinstance(node, kinds)]
 
-    def functions_at(self, line: int) -> list[Function]:
+    def _functions_at(self, line: int) -> list[Function]:
         """The innermost comes first."""
         return [function for function in reversed(self.functions) if function.has(line)]
 

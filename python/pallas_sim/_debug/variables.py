@@ -129,10 +129,11 @@ class Scope:
         for names in (self._own, facts, self._refs, *(s.globals for s in self.stack)):
             if name in names:
                 return names[name]
-        tools = {"np": np, "refs": self._refs, "whole": types.SimpleNamespace(**self._arrays)}
-        for names in (self._module(), tools, vars(builtins)):
+        for names in (self._module(), {"np": np, "refs": self._refs}, vars(builtins)):
             if name in names:
                 return names[name]
+        if name == "whole":
+            return types.SimpleNamespace(**self._arrays)
         self._refuse_if_elsewhere(name)
         raise KeyError(name)
 
@@ -198,11 +199,8 @@ class Scope:
         return refs
 
     def _module(self) -> dict[str, Any]:
-        if self.statement is not None:
-            file = os.path.abspath(self.statement.file)
-            for module in list(sys.modules.values()):
-                if getattr(module, "__dict__", {}).get("__file__") == file:
-                    return vars(module)
+        if self.statement is not None and (module := _module_of(self.statement.file)):
+            return vars(module)
         main = vars(sys.modules["__main__"])
         return {} if (main.get("__package__") or "").startswith("pallas_sim") else main
 
@@ -306,6 +304,12 @@ class _Names(dict[str, Any]):
     def run(self, code: str | types.CodeType) -> Any:
         with aside.on_host() if (aside := _aside()) else contextlib.nullcontext():
             return eval(code, self)
+
+
+@functools.lru_cache(maxsize=64)
+def _module_of(file: str) -> types.ModuleType | None:
+    path, modules = os.path.abspath(file), list(sys.modules.values())
+    return next((m for m in modules if getattr(m, "__dict__", {}).get("__file__") == path), None)
 
 
 def _aside() -> types.ModuleType | None:
