@@ -11,7 +11,7 @@ import functools
 import importlib
 import statistics
 import time
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 
@@ -29,7 +29,7 @@ TURNS = 5
 # This many steps of the scalar loop take as long as the other workloads do.
 SCALES = {"scalar_loop": 500}
 
-type Dialogue = Generator[str, None, None]
+type Dialogue = Iterator[str]
 
 
 class Scripted(Console):
@@ -37,7 +37,7 @@ class Scripted(Console):
 
     def __init__(self, debugger: Debugger) -> None:
         super().__init__(debugger.navigator, ())
-        self.dialogue: Dialogue = (line for line in ())
+        self.dialogue: Dialogue = iter(())
 
     def _print(self, text: str) -> None:
         if text.startswith("***"):

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from pallas_sim._debug import arrays, native
+from pallas_sim._debug import native
 from pallas_sim._debug.errors import Unavailable
 
 
