@@ -217,17 +217,12 @@ struct Wording {
   SourceFiles sources;
 };
 
-std::string InWords(const Witness& witness) {
-  if (witness.slow.empty()) return "no witness: " + witness.effect;
-  return absl::StrCat("witness: ", witness.slow, ";\n", witness.effect);
-}
-
 std::string TextOf(const Fold& fold, Wording& wording, Color color) {
   Finding finding = fold.first;
   if (fold.closest != nullptr) {
     finding.notes.push_back(fold.closest->DescribeSlack(finding.labels[0].site, wording.clock_hz));
   }
-  if (fold.witness != nullptr) finding.notes.push_back(InWords(*fold.witness));
+  if (fold.witness != nullptr) finding.notes.push_back(fold.witness->InWords());
   finding.notes.push_back(WhereSeen(fold, wording.seed));
   if (fold.mesh != nullptr) AddMeshPlaces(*fold.mesh, finding);
   return FindingText(finding, wording.sources, color);
@@ -266,28 +261,6 @@ Json ToJsonObject(const BlockedCore& blocked) {
   return json;
 }
 
-Json ToJsonObject(const Witness& witness) {
-  Json json = {{"outcome", NameOf(witness.outcome)},
-               {"slow", witness.slow},
-               {"effect", witness.effect},
-               {"changes", Json::array()}};
-  for (const Witness::Change& change : witness.changes) {
-    json["changes"].push_back({{"output", change.output},
-                               {"device", change.device},
-                               {"elements", change.elements},
-                               {"of", change.of},
-                               {"undefined", change.undefined},
-                               {"from", change.from},
-                               {"to", change.to},
-                               {"largest_difference", change.largest_difference},
-                               {"index", change.index},
-                               {"plain", change.plain},
-                               {"witnessed", change.witnessed}});
-  }
-  if (!witness.page.empty()) json["page"] = witness.page;
-  return json;
-}
-
 Json ToJsonObject(const Fold& fold, Wording& wording) {
   const Finding& first = fold.first;
   Json json;
@@ -303,7 +276,7 @@ Json ToJsonObject(const Fold& fold, Wording& wording) {
   json["cycle"] = first.time;
   json["seed"] = wording.seed;
   if (fold.closest != nullptr) json["slack_cycles"] = fold.closest->Slack();
-  if (fold.witness != nullptr) json["witness"] = ToJsonObject(*fold.witness);
+  if (fold.witness != nullptr) json["witness"] = Json::parse(fold.witness->ToJson());
   for (const BlockedCore& blocked : first.blocked) json["blocked"].push_back(ToJsonObject(blocked));
   json["text"] = TextOf(fold, wording, Color::kNone);
   json["colored_text"] = TextOf(fold, wording, Color::kAnsi);

@@ -33,6 +33,9 @@ struct Witness {
   };
 
   bool ShowsDamage() const { return outcome >= Outcome::kChangesResult; }
+  // The note of its finding, and its object in the report.
+  std::string InWords() const;
+  std::string ToJson() const;
 
   Outcome outcome = Outcome::kNotFound;
   // What had to be slow, in one line. Empty if none was found.

@@ -7,7 +7,6 @@ import enum
 import html
 import os
 import sys
-import tempfile
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -15,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from pallas_sim import _allow, _children, _endings, _engine, _jax, _report, _schedules, _terminal
 from pallas_sim._errors import UsageError
-from pallas_sim._options import Options, fair_share_of_cores
+from pallas_sim._options import Options
 from pallas_sim._report import Record
 
 if TYPE_CHECKING:
@@ -71,10 +70,10 @@ class Simulation:
         _report.check_writable([options.report, options.sarif, options.coverage])
         session_options = options.for_session()
         session_options.policy = self.policy()
-        if options._schedules > 1 and not options.capture:
-            self._capture_folder = tempfile.TemporaryDirectory(prefix="pallas-sim-")
-            session_options.capture_path = os.path.join(self._capture_folder.name, "run.capture")
-        self._capture_path = session_options.capture_path
+        self._other_seeds = None
+        if options._schedules > 1:
+            self._other_seeds = _schedules.OtherSeeds(session_options.capture_path)
+            session_options.capture_path = self._other_seeds.capture_path
         try:
             is_debugged = debuggers and role is Role.NESTED
             self._debugged = debuggers[-1].open_session(session_options) if is_debugged else None
@@ -263,7 +262,10 @@ class Simulation:
             if self._children is not None:
                 self._own.merge(self._children.close())
             try:
-                self._try_other_seeds()
+                if self._other_seeds is not None:
+                    if self.role is Role.NESTED:
+                        self.edit_findings(_schedules.name_seed)
+                    self._other_seeds.add_to(self._own, self.as_first_run(), self.problems)
             finally:
                 self.send_to_parent()
                 if self.role is Role.NESTED:
@@ -274,31 +276,6 @@ class Simulation:
     def as_first_run(self) -> _schedules.FirstRun:
         """It must have been closed."""
         return _schedules.FirstRun(self.options, self.policy(), self._hashes, self._keys_seen)
-
-    def _try_other_seeds(self) -> None:
-        if self.options._schedules == 1:
-            return
-        if self.options.seed == 0 and self.role is Role.NESTED:
-            # The engine names every seed but 0.
-            self.edit_findings(_name_plain_seed)
-        first = self.as_first_run()
-        others = first.other_seeds(self.options._schedules)
-        was_interrupted = any(finding.kind == "interrupted" for finding in self._own.findings)
-        outcomes: list[_schedules.Outcome] = []
-        try:
-            if not (was_interrupted or self.problems):
-                threads = self.options.threads or fair_share_of_cores()
-                outcomes = _schedules.replay_here(self._capture_path, others, threads)
-        except ValueError as error:
-            self.problems.append(str(error))
-        finally:
-            self._own.merge(first.news_in(outcomes))
-            if not outcomes:
-                self._own.not_checked |= {
-                    "the other seeds of --schedules, as the run was cut short"
-                }
-            if not self.options.capture:
-                self._capture_folder.cleanup()
 
     def _send_outwards(self) -> None:
         report = self.report()
@@ -370,11 +347,6 @@ def _outer_run_counts_coverage() -> bool:
 def _print_report(report: _engine.Report, status: int) -> int:
     _terminal.say(report.describe(_terminal.wants_color(sys.stderr), False))
     return status
-
-
-def _name_plain_seed(finding: _engine.Finding) -> None:
-    if "--seed" not in finding.describe(False):
-        finding.add_note("--seed 0 reproduces it")
 
 
 def _as_from_child(report: _engine.Report) -> None:

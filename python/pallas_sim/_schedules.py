@@ -4,7 +4,10 @@ Each launch gets the inputs that it had in the first run, so no Python runs agai
 """
 
 import dataclasses
-from collections.abc import Iterable, Sequence, Set
+import json
+import os
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence, Set
 
 from pallas_sim import _endings, _engine, _options
 
@@ -72,14 +75,43 @@ class FirstRun:
             news.merge(_engine.schedule_dependent(self.policy, kernel, site, device, *seeds))
 
 
-def replay_here(path: str, schedules: Iterable[Schedule], threads: int) -> list[Outcome]:
-    """There are no outcomes after SIGTERM."""
-    capture = _engine.Capture.read(path)
-    outcomes = []
-    for schedule in schedules:
-        session = schedule.open(capture, threads)
-        with _endings.interrupting(session):
-            outcomes.append(Outcome.of(capture, session, schedule.seed))
-        if _engine.is_terminating():
-            return []
-    return outcomes
+def name_seed(finding: _engine.Finding) -> None:
+    """The engine names every seed but 0."""
+    if json.loads(finding.json())["seed"] == 0:
+        finding.add_note("--seed 0 reproduces it")
+
+
+class OtherSeeds:
+    """The replays of `--schedules`, in this process."""
+
+    def __init__(self, capture_path: str) -> None:
+        """Without a path, the capture goes into a temporary folder."""
+        self._folder = tempfile.TemporaryDirectory(prefix="pallas-sim-")
+        self.capture_path = capture_path or os.path.join(self._folder.name, "run.capture")
+
+    def add_to(self, report: _engine.Report, first: FirstRun, problems: list[str]) -> None:
+        """`report` is the first run's. `problems` has the files that could not be written."""
+        schedules = first.other_seeds(first.options._schedules)
+        was_interrupted = any(finding.kind == "interrupted" for finding in report.findings)
+        outcomes: list[Outcome] = []
+        try:
+            if not (was_interrupted or problems):
+                threads = first.options.threads or _options.fair_share_of_cores()
+                outcomes.extend(self._replay(schedules, threads))
+        except ValueError as error:
+            problems.append(str(error))
+        finally:
+            self._folder.cleanup()
+            report.merge(first.news_in(outcomes))
+            if left := len(schedules) - len(outcomes):
+                report.not_checked |= {f"{left} of the seeds, since the run was cut short"}
+
+    def _replay(self, schedules: Iterable[Schedule], threads: int) -> Iterator[Outcome]:
+        capture = _engine.Capture.read(self.capture_path)
+        for schedule in schedules:
+            session = schedule.open(capture, threads)
+            with _endings.interrupting(session):
+                outcome = Outcome.of(capture, session, schedule.seed)
+            if _engine.is_terminating():
+                return
+            yield outcome
