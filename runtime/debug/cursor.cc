@@ -53,7 +53,7 @@ void Cursor::SetSteered(bool is_steered) {
 
 void Cursor::Hold(Stop stop) {
   // The other thread may look at any byte.
-  machine_->host().deferred_jobs.Await(HostBytes::Written(nullptr, PTRDIFF_MAX));
+  machine_->host().deferred_jobs.Close();
   stop.moment = progress_->moment;
   if (stop.reason == Stop::Reason::kStatement || stop.reason == Stop::Reason::kRoundEnd) {
     stop.writes = std::exchange(writes_, {});

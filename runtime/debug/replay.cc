@@ -91,7 +91,7 @@ void Replay::OnRoundEnd(LaunchGroup& group) {
 
 std::vector<bool> Replay::Unwritten() {
   if (unwritten_.has_value()) return *unwritten_;
-  own_machine_.host().deferred_jobs.Await(HostBytes::Written(nullptr, PTRDIFF_MAX));
+  own_machine_.host().deferred_jobs.Close();
   std::vector<bool> unwritten;
   for (const Watch& watch : goal_.watches) {
     Buffer* buffer = Find(watch.buffer.key);

@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include <cstdlib>
 #include <filesystem>
 
 #include "absl/strings/str_replace.h"
@@ -78,7 +79,9 @@ TEST(CaptureFile, AFieldThatIsWrongIsNamed) {
 
 struct AnyValue {
   template <typename T>
-  operator T() const;  // NOLINT(*-explicit-*)
+  operator T() const {  // NOLINT(*-explicit-*)
+    std::abort();
+  }
 };
 
 template <typename Struct, typename... Values>
