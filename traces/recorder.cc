@@ -21,7 +21,7 @@ namespace {
 
 using traces::Json;
 
-// About 20 MB of HTML.
+// About 35 MB of HTML.
 constexpr int64_t kMostEventsInPage = 2'000'000;
 constexpr int64_t kMostEventsInInset = 200'000;
 
