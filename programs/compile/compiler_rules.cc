@@ -4,7 +4,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_cat.h"
-#include "programs/compile/divisibility.h"
+#include "programs/layout/divisibility.h"
 #include "programs/ops/typed_ops.h"
 
 namespace pallas_sim {

@@ -9,6 +9,7 @@
 #include <numeric>
 
 #include "programs/cost/demand.h"
+#include "programs/cost/layout.h"
 #include "programs/cost/repeats.h"
 
 namespace pallas_sim {

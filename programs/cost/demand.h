@@ -2,12 +2,13 @@
 
 #include <array>
 
-#include "programs/cost/layout.h"
 #include "programs/ir/ir.h"
 #include "sim/chip.h"
 #include "sim/work.h"
 
 namespace pallas_sim::cost {
+
+class Layouts;
 
 // What one op asks of a core.
 struct Demand {

@@ -22,7 +22,7 @@ bool NamesDimension(const ir::Op& op, std::string_view attribute, int dim) {
 bool ReducesLanes(const ir::Op& op) {
   const int last = op.Operand(0).type.rank() - 1;
   return NamesDimension(op, "reduction_dims", last) || NamesDimension(op, "axis", last) ||
-         NamesDimension(op, "dim", last);
+         NamesDimension(op, "dim", last) || NamesDimension(op, "dimensions", last);
 }
 
 Layouts::Layouts(const Chip& chip, CoreKind core)

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "programs/cost/layout.h"
 #include "programs/cost/rules.h"
 
 namespace pallas_sim::cost {

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "programs/cost/layout.h"
+
 namespace pallas_sim::cost {
 namespace {
 

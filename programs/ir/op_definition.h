@@ -80,6 +80,24 @@ enum class Trait : uint64_t {
   kEnqueueIndirectDma = 1ULL << 30,
   kFetchAndAdd = 1ULL << 31,
   kLogBuffer = 1ULL << 32,
+  kConvert = 1ULL << 33,
+  kSelect = 1ULL << 34,
+  kAddFloats = 1ULL << 35,
+  kSliceVector = 1ULL << 36,
+  kExtract = 1ULL << 37,
+  kTranspose = 1ULL << 38,
+  kConcatenate = 1ULL << 39,
+  kRotate = 1ULL << 40,
+  kGather = 1ULL << 41,
+  kIndexReduction = 1ULL << 42,
+  kBitcast = 1ULL << 43,
+  kBitcastRows = 1ULL << 44,
+  kMatmul = 1ULL << 45,
+  kSeedRandomBits = 1ULL << 46,
+  // A conversion takes its integers to have no sign.
+  kUnsigned = 1ULL << 47,
+  // Without packed arithmetic, the compiler does the op on 16-bit values in 32 bits.
+  kWidens = 1ULL << 48,
 
   // Every op of MLIR's `arith` dialect has these.
   kArith = kFolds | kKeepsLayout,

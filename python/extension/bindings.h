@@ -27,6 +27,7 @@ T Unwrap(absl::StatusOr<T> value) {
   return *std::move(value);
 }
 
+void BindLayouts(nb::module_& module);
 void BindReport(nb::module_& module);
 void BindUndefined(nb::module_& module);
 

@@ -288,6 +288,7 @@ NB_MODULE(_engine, module) {
   pallas_sim::BindPolicy(module);
   pallas_sim::BindOptions(module);
   pallas_sim::BindKernelSpec(module);
+  pallas_sim::BindLayouts(module);
   pallas_sim::BindReport(module);
   pallas_sim::BindSession(module);
   pallas_sim::BindUndefined(module);

@@ -118,7 +118,7 @@ using enum Trait;
 constexpr auto kOps = std::to_array<OpDefinition>({
     {"arith.cmpi", kPure, CompareIntegers, cost::Alu<1>, kArith},
     {"arith.cmpf", kPure, CompareFloats, cost::Alu<1>, kArith},
-    {"arith.select", kPure, Select, cost::Bitwise, kArith},
+    {"arith.select", kPure, Select, cost::Bitwise, kArith | kSelect},
 });
 
 }  // namespace

@@ -124,7 +124,7 @@ using enum Effect;
 using enum Trait;
 constexpr auto kOps = std::to_array<OpDefinition>({
     {"arith.addi", kPure, Sum<[](U32 x, U32 y) { return x + y; }>, cost::Alu<1>,
-     kArith | kLimitedWidths | kAdd},
+     kArith | kLimitedWidths | kAdd | kWidens},
     {"arith.subi", kPure, Sum<[](U32 x, U32 y) { return x - y; }>, cost::Alu<1>,
      kArith | kLimitedWidths | kSubtract},
     {"arith.muli", kPure, Multiply, cost::Alu<1>, kArith | kLimitedWidths | kMultiply},

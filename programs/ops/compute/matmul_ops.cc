@@ -6,6 +6,7 @@
 
 #include "programs/launch/core_execution.h"
 #include "programs/ops/compute/families.h"
+#include "programs/ops/compute/matmul_sides.h"
 #include "programs/ops/compute/product.h"
 #include "programs/ops/compute/verify.h"
 
@@ -13,13 +14,6 @@ namespace pallas_sim::compute {
 namespace {
 
 using simd::StridedCopy;
-
-// The roles of one operand's dimensions.
-struct Side {
-  Shape batch;
-  Shape free;
-  Shape contracted;
-};
 
 Shape Joined(std::initializer_list<Shape> parts) {
   Shape joined;
@@ -31,25 +25,6 @@ Shape SizesOf(const ir::Type& type, const Shape& dimensions) {
   Shape sizes;
   for (const int64_t d : dimensions) sizes.push_back(type.shape[d]);
   return sizes;
-}
-
-std::array<Side, 2> SidesOf(const ir::Op& op) {
-  const ir::Attribute* numbers = op.Find("dimension_numbers");
-  if (numbers == nullptr) {
-    const int64_t lhs = op.Flag("transpose_lhs") ? 0 : 1;
-    const int64_t rhs = op.Flag("transpose_rhs") ? 1 : 0;
-    return {Side{{}, {1 - lhs}, {lhs}}, Side{{}, {1 - rhs}, {rhs}}};
-  }
-  op.Require(numbers->items.size() == 7, "seven lists of dimensions");
-  const auto list = [&](size_t index) { return IntegersOf(op, numbers->items[index]); };
-  const Side lhs = {.batch = list(5), .free = list(2), .contracted = list(0)};
-  const Side rhs = {.batch = list(6), .free = list(3), .contracted = list(1)};
-  Shape usual_order;
-  for (const int64_t d : Joined({lhs.batch, lhs.free}))
-    usual_order.insert(usual_order.end(), {0, d});
-  for (const int64_t d : rhs.free) usual_order.insert(usual_order.end(), {1, d});
-  if (list(4) != usual_order) op.NotSimulated("a transposed result");
-  return {lhs, rhs};
 }
 
 struct Matmul {
@@ -161,10 +136,29 @@ cost::Demand MatmulCost(const ir::Op& op, const cost::Context& context) {
 using enum Effect;
 using enum Trait;
 constexpr auto kOps = std::to_array<OpDefinition>({
-    {"tpu.matmul", kPure, CompileMatmul, MatmulCost, kMatrixProduct},
+    {"tpu.matmul", kPure, CompileMatmul, MatmulCost, kMatrixProduct | kMatmul},
 });
 
 }  // namespace
+
+std::array<Side, 2> SidesOf(const ir::Op& op) {
+  const ir::Attribute* numbers = op.Find("dimension_numbers");
+  if (numbers == nullptr) {
+    const int64_t lhs = op.Flag("transpose_lhs") ? 0 : 1;
+    const int64_t rhs = op.Flag("transpose_rhs") ? 1 : 0;
+    return {Side{{}, {1 - lhs}, {lhs}}, Side{{}, {1 - rhs}, {rhs}}};
+  }
+  op.Require(numbers->items.size() == 7, "seven lists of dimensions");
+  const auto list = [&](size_t index) { return IntegersOf(op, numbers->items[index]); };
+  const Side lhs = {.batch = list(5), .free = list(2), .contracted = list(0)};
+  const Side rhs = {.batch = list(6), .free = list(3), .contracted = list(1)};
+  Shape usual_order;
+  for (const int64_t d : Joined({lhs.batch, lhs.free}))
+    usual_order.insert(usual_order.end(), {0, d});
+  for (const int64_t d : rhs.free) usual_order.insert(usual_order.end(), {1, d});
+  if (list(4) != usual_order) op.NotSimulated("a transposed result");
+  return {lhs, rhs};
+}
 
 std::span<const OpDefinition> MatmulOps() { return kOps; }
 

@@ -253,11 +253,11 @@ void UnpackSubelements(const ir::Op& op, OpBuilder& builder) {
 using enum Effect;
 using enum Trait;
 constexpr auto kOps = std::to_array<OpDefinition>({
-    {"arith.bitcast", kPure, BitcastColumns, cost::Free, kArith},
+    {"arith.bitcast", kPure, BitcastColumns, cost::Free, kArith | kBitcast},
     {"vector.bitcast", kPure, BitcastColumns, cost::Free},
-    {"tpu.bitcast", kPure, BitcastRows, cost::Free},
-    {"tpu.pack_elementwise", kPure, PackElementwise, cost::Alu<1>},
-    {"tpu.unpack_elementwise", kPure, UnpackElementwise, cost::Alu<1>},
+    {"tpu.bitcast", kPure, BitcastRows, cost::Free, kBitcastRows},
+    {"tpu.pack_elementwise", kPure, PackElementwise, cost::Alu<1>, kKeepsLayout},
+    {"tpu.unpack_elementwise", kPure, UnpackElementwise, cost::Alu<1>, kKeepsLayout},
     {"tpu.pack_subelements", kPure, PackSubelements, cost::Alu<1>},
     {"tpu.unpack_subelements", kPure, UnpackSubelements, cost::Alu<1>},
 });

@@ -56,7 +56,7 @@ void RandomBits(const ir::Op& op, OpBuilder& builder) {
 
 using enum Effect;
 constexpr auto kOps = std::to_array<OpDefinition>({
-    {"tpu.prng_set_seed_32", kUnitState, Seed, cost::ScalarOp},
+    {"tpu.prng_set_seed_32", kUnitState, Seed, cost::ScalarOp, Trait::kSeedRandomBits},
     {"tpu.prng_random_bits", kUnitState, RandomBits, cost::Alu<8>},
 });
 

@@ -177,8 +177,8 @@ using enum Effect;
 using enum Trait;
 constexpr auto kOps = std::to_array<OpDefinition>({
     {"vector.multi_reduction", kPure, MultiReduction, cost::Reduce, kReduction},
-    {"tpu.reduce", kPure, Reduce, cost::Alu<1>},
-    {"tpu.reduce_index", kPure, ReduceIndex, cost::ReduceIndex, kReduction},
+    {"tpu.reduce", kPure, Reduce, cost::Reduce, kReduction},
+    {"tpu.reduce_index", kPure, ReduceIndex, cost::ReduceIndex, kReduction | kIndexReduction},
     {"tpu.all_reduce", kPure, AllReduce, cost::CrossLane},
 });
 

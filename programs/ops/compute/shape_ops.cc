@@ -261,13 +261,13 @@ constexpr auto kOps = std::to_array<OpDefinition>({
     {"vector.shape_cast", kPure, Reshape, cost::Reshape, kReshape},
     {"tpu.reshape", kPure, Reshape, cost::Reshape, kReshape},
     {"vector.broadcast", kPure, Broadcast, cost::Broadcast, kBroadcast},
-    {"vector.extract", kPure, Extract, cost::Extract},
-    {"vector.extract_strided_slice", kPure, ExtractSlice, cost::Slice},
-    {"vector.transpose", kPure, Transpose, cost::Transpose},
-    {"tpu.transpose", kPure, Transpose, cost::Transpose},
-    {"tpu.concatenate", kPure, Concatenate, cost::Concatenate},
-    {"tpu.dynamic_rotate", kPure, Rotate, cost::Permute},
-    {"tpu.dynamic_gather", kPure, Gather, cost::Permute},
+    {"vector.extract", kPure, Extract, cost::Extract, kExtract},
+    {"vector.extract_strided_slice", kPure, ExtractSlice, cost::Slice, kSliceVector},
+    {"vector.transpose", kPure, Transpose, cost::Transpose, kTranspose},
+    {"tpu.transpose", kPure, Transpose, cost::Transpose, kTranspose},
+    {"tpu.concatenate", kPure, Concatenate, cost::Concatenate, kConcatenate},
+    {"tpu.dynamic_rotate", kPure, Rotate, cost::Permute, kRotate},
+    {"tpu.dynamic_gather", kPure, Gather, cost::Permute, kGather},
 });
 
 }  // namespace

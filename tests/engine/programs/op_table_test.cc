@@ -6,6 +6,7 @@
 #include <type_traits>
 
 #include "absl/strings/str_cat.h"
+#include "programs/cost/layout.h"
 #include "programs/cost/rules.h"
 #include "programs/ir/reader.h"
 #include "programs/ops/table.h"

@@ -1,4 +1,4 @@
-#include "programs/compile/divisibility.h"
+#include "programs/layout/divisibility.h"
 
 #include <algorithm>
 #include <bit>
@@ -11,7 +11,7 @@ constexpr int kAllBits = 32;
 }  // namespace
 
 Divisibility::Divisibility(const ir::Module& module, const ir::Op& function, const Shape& grid)
-    : zero_bits_(module.values.size(), kAllBits) {
+    : zero_bits_(module.values.size(), kAllBits), is_folded_(module.values.size()) {
   const ir::Block& body = function.Region(0);
   for (size_t d = 0; d < grid.size(); ++d) {
     if (grid[d] != 1) zero_bits_[body.arguments[d]->id] = 0;
@@ -20,6 +20,9 @@ Divisibility::Divisibility(const ir::Module& module, const ir::Op& function, con
     if (op.Has(Trait::kFor)) return NoteLoopIndex(ForOp(op));
     if (op.results.size() == 1 && op.Result().type.is_scalar()) {
       zero_bits_[op.Result().id] = std::min(ZeroBitsOfResult(op), kAllBits);
+      is_folded_[op.Result().id] =
+          op.Has(Trait::kFolds) &&
+          std::ranges::all_of(op.operands, [&](const ir::Value* v) { return IsFolded(*v); });
     }
   });
 }

@@ -18,6 +18,8 @@ class Divisibility {
   bool MayBeMultiple(const ir::Value& value, int64_t divisor) const {
     return (int64_t{1} << zero_bits_[value.id]) >= divisor;
   }
+  // Whether the compiler works the scalar out before it applies any rule.
+  bool IsFolded(const ir::Value& value) const { return is_folded_[value.id]; }
 
  private:
   int ZeroBitsOfResult(const ir::Op& op) const;
@@ -25,6 +27,7 @@ class Divisibility {
 
   // By value id, this says how many of a value's lowest bits are known to be zero.
   std::vector<uint8_t> zero_bits_;
+  std::vector<bool> is_folded_;
 };
 
 }  // namespace pallas_sim
