@@ -55,6 +55,7 @@ def replay(recording: Recording, chip: str, vmem_limit: int = 0) -> list[dict[st
     """The report's entry for each launch. `chip` is a name, or the path of a chip file."""
     session = _engine.replay_capture(str(recording.capture), chip, vmem_limit or None)
     for finding in _report.records(session.findings(None).findings):
-        if finding["severity"] == "error":
+        # As in `tune`, a candidate that may not fit is set aside.
+        if finding["severity"] == "error" or (vmem_limit and finding["kind"] == "memory-exceeded"):
             raise HaltedError(f"{finding['kind']}: {finding['message']}")
     return list(_report.launch_records(session.launches(0)))

@@ -2,18 +2,28 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <set>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "host/text.h"
 #include "programs/compile/ref_unions.h"
+#include "programs/layout/held_values.h"
 
 namespace pallas_sim {
 namespace {
 
 constexpr size_t kTableRows = 12;
+// docs/compiler.md has the sources of these.
+constexpr int64_t kVmemReserve = 64 << 10;
+constexpr int64_t kSmemReserve = 136;
+constexpr int64_t kSmemGranule = 512;
+constexpr int64_t kLikelyVmemLimitUpToV5 = 16 << 20;
+// Kernels whose blocks exceed a limit by less than one part in so many have run on TPUs.
+constexpr int64_t kRoughness = 8;
 
 struct Memory {
   bool Holds(const AllocationSpec& allocation) const {
@@ -100,7 +110,8 @@ std::vector<Memory> MemoriesOf(const KernelContext& context) {
   const std::string help = "use smaller blocks or scratch";
   return {
       TensorCoreVmem(context),
-      {kSmem, kTensorCore, chip.tensor_core.smem_bytes, has("a TensorCore"), help},
+      {kSmem, kTensorCore, chip.tensor_core.smem_bytes - kSmemReserve,
+       absl::StrCat("a TensorCore of ", chip.name, " leaves it"), help},
       {kVmem, kVectorSubcore, chip.sparse_core.vmem_bytes, has("a vector subcore"), help},
       {kSmem, kVectorSubcore, chip.sparse_core.smem_bytes, has("a vector subcore"), help},
       {kSmem, kScalarSubcore, chip.sparse_core.smem_bytes, has("a scalar subcore"), help},
@@ -110,34 +121,123 @@ std::vector<Memory> MemoriesOf(const KernelContext& context) {
   };
 }
 
-[[noreturn]] void Refuse(const Memory& memory, Usage usage, const Site* launch) {
-  std::ranges::stable_sort(usage.allocations, std::greater<>(),
-                           [](const AllocationSpec* allocation) { return BytesOf(*allocation); });
-  Finding finding{.kind = FindingKind::kMemoryExceeded,
-                  .message = absl::StrCat("the kernel needs ", FormatBytes(usage.bytes), " of ",
-                                          ToAbsl(NameOf(memory.space)), ", but ", memory.limit_name,
-                                          " ", FormatBytes(memory.limit)),
-                  .labels = {{.site = launch, .text = "this kernel does not fit"}},
-                  .help = memory.help};
+// One line of the table of what fills a memory.
+struct Share {
+  int64_t bytes;
+  std::string what;
+  const Site* site;
+  std::string label;
+};
+using Shares = std::vector<Share>;
+
+int64_t TotalOf(const Shares& shares) {
+  int64_t total = 0;
+  for (const Share& share : shares) total += share.bytes;
+  return total;
+}
+
+Shares SharesOf(const Usage& usage, int64_t (*bytes_of)(const AllocationSpec&) = BytesOf) {
+  Shares shares;
+  for (const AllocationSpec* allocation : usage.allocations) {
+    shares.push_back(
+        {bytes_of(*allocation),
+         absl::StrFormat("`%s`: %s[%s]%s", allocation->name, ToAbsl(NameOf(allocation->type)),
+                         absl::StrJoin(allocation->shape, ", "),
+                         allocation->copies > 1 ? ", double-buffered" : ""),
+         allocation->site, absl::StrCat("allocates `", allocation->name, "`")});
+  }
+  return shares;
+}
+
+Finding Overflow(Severity severity, const Memory& memory, Shares shares, const Site* launch) {
+  const bool is_certain = severity == Severity::kError;
+  std::ranges::stable_sort(shares, std::greater<>(), &Share::bytes);
+  Finding finding{
+      .kind = FindingKind::kMemoryExceeded,
+      .severity = severity,
+      .message = absl::StrCat("the kernel needs ", is_certain ? "" : "about ",
+                              FormatBytes(TotalOf(shares)), " of ", ToAbsl(NameOf(memory.space)),
+                              ", but ", memory.limit_name, " ", FormatBytes(memory.limit)),
+      .labels = {{.site = launch,
+                  .text = is_certain ? "this kernel does not fit" : "this kernel may not fit"}},
+      .help = memory.help};
   std::string table = "what fills it, in padded tiles:";
-  for (size_t row = 0; row < std::min(usage.allocations.size(), kTableRows); ++row) {
-    const AllocationSpec& allocation = *usage.allocations[row];
-    absl::StrAppendFormat(&table, "\n%10s  `%s`: %s[%s]%s", FormatBytes(BytesOf(allocation)),
-                          allocation.name, ToAbsl(NameOf(allocation.type)),
-                          absl::StrJoin(allocation.shape, ", "),
-                          allocation.copies > 1 ? ", double-buffered" : "");
-    if (allocation.site != launch && finding.labels.size() < 3) {
-      finding.labels.push_back(
-          {.site = allocation.site, .text = absl::StrCat("allocates `", allocation.name, "`")});
+  for (size_t row = 0; row < std::min(shares.size(), kTableRows); ++row) {
+    const Share& share = shares[row];
+    absl::StrAppendFormat(&table, "\n%10s  %s", FormatBytes(share.bytes), share.what);
+    if (share.site != launch && finding.labels.size() < 3) {
+      finding.labels.push_back({.site = share.site, .text = share.label});
     }
   }
-  if (usage.allocations.size() > kTableRows) {
-    absl::StrAppend(&table, "\nand ", usage.allocations.size() - kTableRows, " smaller ones");
+  if (shares.size() > kTableRows) {
+    absl::StrAppend(&table, "\nand ", shares.size() - kTableRows, " smaller ones");
   }
   finding.notes.push_back(std::move(table));
   // Tuners look for these words.
-  finding.notes.emplace_back("the TPU's compiler would stop with \"Ran out of memory\"");
-  throw Fault(std::move(finding));
+  finding.notes.push_back(absl::StrCat("the TPU's compiler ", is_certain ? "would" : "may",
+                                       " stop with \"Ran out of memory\""));
+  return finding;
+}
+
+// The values that do not fit in the registers, by the place that makes them.
+Shares SpillsOf(const layout::RegisterCode& code, const Chip& chip) {
+  const auto& core = chip.tensor_core;
+  double free_registers = core.vector_registers;
+  Shares shares;
+  absl::flat_hash_map<const Site*, size_t> rows;
+  for (const layout::Step* step : layout::HeldAtPeak(code)) {
+    const double kept = std::min(free_registers, step->registers);
+    free_registers -= kept;
+    if (kept == step->registers) continue;
+    const Site* site = step->op->site;
+    const auto [row, is_new] = rows.emplace(site, shares.size());
+    if (is_new) {
+      const std::string place = site != nullptr ? absl::StrCat(" of ", ToString(*site)) : "";
+      shares.push_back({0, absl::StrCat("spilled values", place), site,
+                        "makes a value that is too large for the registers"});
+    }
+    shares[row->second].bytes +=
+        std::llround(step->registers - kept) * core.sublanes * core.lanes * 4;
+  }
+  return shares;
+}
+
+// XLA can place a whole operand in VMEM, outside the limit, and its blocks then need no buffers.
+bool MayStillFit(const Memory& memory, const Usage& usage, const KernelContext& context) {
+  const int64_t excess = usage.bytes - memory.limit;
+  const Program& program = context.program;
+  const CoreProgram* plan = program.ProgramFor(CoreKind::kTensorCore);
+  if (plan == nullptr || usage.bytes > context.chip.tensor_core.vmem_bytes) return false;
+  int64_t in_blocks = 0;
+  for (const Window& window : plan->windows) {
+    const AllocationSpec& blocks = program.allocations[window.blocks];
+    if (memory.Holds(blocks) && !blocks.is_external()) in_blocks += BytesOf(blocks);
+  }
+  return excess <= std::min(in_blocks, memory.limit / kRoughness);
+}
+
+// What the compiler probably has to give, which can be less than the limit that is certain.
+Memory LikelyVmem(Memory vmem, const KernelContext& context) {
+  const Chip& chip = context.chip;
+  const int64_t size = chip.tensor_core.vmem_bytes;
+  const bool has_no_limit =
+      !context.spec.vmem_limit_bytes && chip.tensor_core.default_vmem_limit_bytes == 0;
+  if (has_no_limit && chip.generation <= 5 && size > kLikelyVmemLimitUpToV5) {
+    vmem.limit = kLikelyVmemLimitUpToV5;
+    vmem.limit_name = "the default `vmem_limit_bytes` is probably";
+    absl::StrAppend(&vmem.help, ", or raise `vmem_limit_bytes`");
+  } else if (size > kVmemReserve && vmem.limit > size - kVmemReserve) {
+    vmem.limit = size - kVmemReserve;
+    vmem.limit_name = absl::StrCat("the compiler keeps ", FormatBytes(kVmemReserve), " and leaves");
+  }
+  return vmem;
+}
+
+// An array keeps in SMEM the tiles that XLA gives it.
+int64_t BytesInSmem(const AllocationSpec& allocation) {
+  constexpr Tile kTile = {.rows = 8, .columns = 128};
+  return allocation.copies *
+         RoundUp(PaddedBytes(allocation.type, allocation.shape, kTile), kSmemGranule);
 }
 
 }  // namespace
@@ -150,7 +250,8 @@ std::string FormatBytes(int64_t bytes) {
   return absl::StrFormat("%.5g %s", amount, kUnits[unit]);
 }
 
-void CheckCapacity(KernelContext& context, std::span<const CoreSource> sources) {
+void CheckCapacity(KernelContext& context, std::span<const CoreSource> sources,
+                   std::span<const layout::RegisterCode> codes) {
   Program& program = context.program;
   const std::vector<int>& refs = program.core_programs.front().refs;
   for (const Memory& memory : MemoriesOf(context)) {
@@ -163,10 +264,27 @@ void CheckCapacity(KernelContext& context, std::span<const CoreSource> sources) 
     for (const CoreSource& source : sources) {
       usage.Add(PeakOfScopes(source.body->Region(0), memory, context));
     }
-    if (memory.limit > 0 && usage.bytes > memory.limit) Refuse(memory, usage, program.site);
-    if (memory.space == MemorySpace::kVmem) {
-      program.peak_vmem_bytes = std::max(program.peak_vmem_bytes, usage.bytes);
+    const bool on_tensor_core = memory.owner == CoreKind::kTensorCore;
+    const bool is_vmem = memory.space == MemorySpace::kVmem;
+    if (memory.limit > 0 && usage.bytes > memory.limit &&
+        !(on_tensor_core && is_vmem && MayStillFit(memory, usage, context))) {
+      throw Fault(Overflow(Severity::kError, memory, SharesOf(usage), program.site));
     }
+    const auto warn_if_full = [&](const Memory& likely, const Shares& shares) {
+      if (likely.limit <= 0 || TotalOf(shares) <= likely.limit) return;
+      program.warnings.push_back(Overflow(Severity::kWarning, likely, shares, program.site));
+    };
+    if (on_tensor_core && is_vmem) {
+      Shares shares = SharesOf(usage);
+      for (const layout::RegisterCode& code : codes) {
+        std::ranges::move(SpillsOf(code, context.chip), std::back_inserter(shares));
+      }
+      usage.bytes = TotalOf(shares);
+      warn_if_full(LikelyVmem(memory, context), shares);
+    } else if (on_tensor_core && memory.space == MemorySpace::kSmem) {
+      warn_if_full(memory, SharesOf(usage, BytesInSmem));
+    }
+    if (is_vmem) program.peak_vmem_bytes = std::max(program.peak_vmem_bytes, usage.bytes);
   }
 }
 

@@ -4,6 +4,8 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_cat.h"
+#include "host/text.h"
+#include "programs/compile/known_rules.h"
 #include "programs/layout/divisibility.h"
 #include "programs/ops/typed_ops.h"
 
@@ -22,16 +24,19 @@ std::vector<const ir::Op*> CutsOf(const ir::Value& ref) {
   return cuts;
 }
 
-// The rules for a TensorCore's function.
+// The rules for one core's function.
 class Rules {
  public:
   Rules(KernelContext& context, const ir::Op& function, const CoreProgram& plan)
       : context_(context),
+        on_tensor_core_(plan.kind == CoreKind::kTensorCore),
         lanes_(context.chip.tensor_core.lanes),
         sublanes_(context.chip.tensor_core.sublanes),
         divisibility_(context.module, function, plan.grid) {}
 
   void Check(const ir::Op& op) {
+    if (op.Has(Trait::kEnqueueIndirectDma)) CheckIndirectCopy(op);
+    if (!on_tensor_core_) return;
     const auto is_constant = [&](const ir::Value* v) { return constant_.contains(v->definition); };
     if (op.Has(Trait::kFolds) && std::ranges::all_of(op.operands, is_constant)) {
       constant_.insert(&op);
@@ -45,19 +50,28 @@ class Rules {
       const EnqueueDmaOp copy(op);
       CheckEndOfCopy(copy.source, op);
       CheckEndOfCopy(copy.target, op);
+    } else if (op.Has(Trait::kSeedRandomBits) && op.operands.size() > 2) {
+      Warn(known_rules::kLongSeed, op, {op.operands.size()});
     }
   }
 
+  // Most limitations of the open-source passes have been lifted, or nothing says that they remain.
+  void Check(const layout::Refusal& refusal) {
+    if (refusal.limitation != layout::Limitation::kColumnOfMask) return;
+    Warn(known_rules::kColumnOfMask, *refusal.op, {ir::ToString(refusal.op->Result().type)});
+  }
+
  private:
-  void Warn(const ir::Op& op, std::string message, std::string label, std::string help) {
-    if (!warned_.insert(op.site).second) return;
-    context_.program.warnings.push_back(
-        {.kind = FindingKind::kInvalidKernel,
-         .severity = Severity::kWarning,
-         .message = std::move(message),
-         .labels = {{.site = op.site, .text = std::move(label)}},
-         .notes = {"it runs here, but the TPU's compiler is likely to refuse it"},
-         .help = std::move(help)});
+  void Warn(const KnownRule& rule, const ir::Op& op,
+            std::initializer_list<absl::AlphaNum> details) {
+    if (warned_.insert(op.site).second) {
+      context_.program.warnings.push_back(rule.Warning(op.site, details));
+    }
+  }
+
+  void CheckIndirectCopy(const ir::Op& op) {
+    const ElementType type = EnqueueIndirectDmaOp(op).source.type.element;
+    if (BitsOf(type) < 32) Warn(known_rules::kNarrowIndirectCopy, op, {ToAbsl(NameOf(type))});
   }
 
   void CheckWidth(const ir::Op& op) {
@@ -72,17 +86,14 @@ class Rules {
           op.site, "convert the operands with `.astype(jnp.int32)`");
     }
     if (bits < 16 && op.Has(Trait::kAdd)) {
-      Warn(op, absl::StrCat("a TensorCore cannot add vectors of ", bits, "-bit integers"),
-           absl::StrCat("adds ", ir::ToString(type)), "convert the operands to int16 or int32");
+      Warn(known_rules::kNarrowAddition, op, {bits, ir::ToString(type)});
     }
   }
 
   void CheckStrides(const ir::Op& op) {
     const Shape strides = op.Integers("strides");
     if (strides.empty() || strides.back() == 1) return;
-    Warn(op, "a load or store has a stride in the last dimension",
-         absl::StrCat("steps by ", strides.back(), " there"),
-         "put the strided dimension second to last, or load the block and select from it");
+    Warn(known_rules::kLaneStride, op, {strides.back()});
   }
 
   // A static index may be anything.
@@ -96,11 +107,9 @@ class Rules {
       const ir::Value& index = *access.indices[dim];
       if (constant_.contains(index.definition) || divisibility_.MayBeMultiple(index, multiple))
         return;
-      Warn(op,
-           absl::StrCat("a dynamic index into `", context_.AllocationOf(ref, op).name,
-                        "` is not known to be aligned to its tiles"),
-           absl::StrCat("the index in dimension ", dim, " has to be a multiple of ", multiple),
-           absl::StrCat("if it always is, say so with `pl.multiple_of(index, ", multiple, ")`"));
+      const bool reads_scalar = !access.is_store && ElementCount(shape) == 1;
+      Warn(reads_scalar ? known_rules::kScalarFromVmem : known_rules::kUnprovenIndex, op,
+           {context_.AllocationOf(ref, op).name, dim, multiple});
     };
     require(rank - 1, lanes_);
     // The rows of a ref that is one tile wide follow each other, so any of them can come first.
@@ -147,18 +156,17 @@ class Rules {
     const ir::Value& start = *SliceRefOp(slice).starts[dim];
     const bool starts_well = divisibility_.MayBeMultiple(start, tile);
     if (starts_well && (size == ir::kDynamic || size % tile == 0)) return;
-    const auto constant = ir::ConstantInteger(start);
-    const std::string fault = starts_well ? absl::StrCat("its size, ", size, ", is no")
-                              : constant  ? absl::StrCat("its start, ", *constant, ", is no")
-                                          : "its start is not known to be a";
-    Warn(copy, absl::StrCat("a DMA's slice of `", array.name, "` is not aligned to its tiles"),
-         absl::StrCat("in dimension ", dim, ", ", fault, " multiple of ", tile),
-         starts_well || constant
-             ? "copy whole tiles, or move that dimension in front of the last two"
-             : absl::StrCat("if it always is, say so with `pl.multiple_of(start, ", tile, ")`"));
+    if (starts_well) {
+      Warn(known_rules::kUnalignedCopy, copy, {array.name, dim, tile, "size", size});
+    } else if (const auto constant = ir::ConstantInteger(start)) {
+      Warn(known_rules::kUnalignedCopy, copy, {array.name, dim, tile, "start", *constant});
+    } else {
+      Warn(known_rules::kUnprovenCopy, copy, {array.name, dim, tile});
+    }
   }
 
   KernelContext& context_;
+  bool on_tensor_core_;
   int64_t lanes_;
   int64_t sublanes_;
   Divisibility divisibility_;
@@ -169,12 +177,12 @@ class Rules {
 
 }  // namespace
 
-void CheckCompilerRules(KernelContext& context, std::span<const CoreSource> sources) {
+void CheckCompilerRules(KernelContext& context, std::span<const CoreSource> sources,
+                        std::span<const layout::RegisterCode> codes) {
   for (size_t i = 0; i < sources.size(); ++i) {
-    const CoreProgram& plan = context.program.core_programs[i];
-    if (plan.kind != CoreKind::kTensorCore) continue;
-    Rules rules(context, *sources[i].body, plan);
+    Rules rules(context, *sources[i].body, context.program.core_programs[i]);
     ForEachOp(sources[i].body->Region(0), [&](const ir::Op& op) { rules.Check(op); });
+    for (const layout::Refusal& refusal : codes[i].refusals) rules.Check(refusal);
   }
 }
 

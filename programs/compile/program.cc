@@ -33,6 +33,19 @@ void CompileFunctions(KernelContext& context, const CoreSource& source, CoreProg
   }
 }
 
+// A SparseCore's function has no steps.
+std::vector<layout::RegisterCode> CutIntoRegisters(const KernelContext& context,
+                                                   std::span<const CoreSource> sources) {
+  std::vector<layout::RegisterCode> codes(sources.size());
+  for (size_t i = 0; i < sources.size(); ++i) {
+    const CoreProgram& plan = context.program.core_programs[i];
+    if (plan.kind != CoreKind::kTensorCore) continue;
+    codes[i] = layout::CutIntoRegisters(context.module, *sources[i].body, plan.grid,
+                                        layout::Target(context.chip));
+  }
+  return codes;
+}
+
 std::unique_ptr<Program> Compile(const KernelSpec& spec, const Site* site, const Chip& chip,
                                  const EngineOptions& options, SiteTable& sites,
                                  const Events* events, bool is_probed) {
@@ -58,8 +71,9 @@ std::unique_ptr<Program> Compile(const KernelSpec& spec, const Site* site, const
   }
   ExposeRivals(*program);
   FindBufferUsage(context, sources);
-  CheckCompilerRules(context, sources);
-  CheckCapacity(context, sources);
+  const std::vector<layout::RegisterCode> codes = CutIntoRegisters(context, sources);
+  CheckCompilerRules(context, sources, codes);
+  CheckCapacity(context, sources, codes);
   const bool on_tensor_core = program->ProgramFor(CoreKind::kTensorCore) != nullptr;
   program->launch_overhead = Overhead(
       on_tensor_core ? chip.overheads.tensor_core_launch : chip.overheads.sparse_core_launch, site);

@@ -7,6 +7,7 @@ import pytest
 from jax._src.pallas.mosaic.error_handling import MosaicError
 from jax.experimental import pallas as pl
 from jax.experimental.pallas import tpu as pltpu
+from jax.experimental.pallas import tpu_sc as plsc
 from op_kernels import in_kernel
 
 import pallas_sim
@@ -132,3 +133,71 @@ def test_a_load_past_the_end_is_only_a_warning_when_bounds_checks_are_off(run):
     got = pl.pallas_call(kernel, np.tile(x, (2, 1)), grid=(1,), compiler_params=params)(x)
     np.testing.assert_array_equal(np.asarray(got)[:8], x)
     assert [(f.kind, f.severity) for f in run.findings] == [("uninitialized-read", "warning")]
+
+
+def the_warning(run, kind):
+    [finding] = run.findings
+    assert (finding.kind, finding.severity) == (kind, "warning")
+    assert finding.sites[0].file == __file__
+    return finding.text
+
+
+def test_a_mask_gets_no_trailing_axis(run):
+    def keep_rows(mask):
+        def kernel(o_ref):
+            o_ref[...] = mask(jnp.arange(32)).astype(jnp.float32) * jnp.ones(o_ref.shape)
+
+        return pl.pallas_call(kernel, jax.ShapeDtypeStruct((32, 16), jnp.float32))()
+
+    want = keep_rows(lambda rows: rows[:, None] < 11).block_until_ready()
+    assert not run.findings
+    np.testing.assert_array_equal(keep_rows(lambda rows: (rows < 11)[:, None]), want)
+    text = the_warning(run, "invalid-kernel")
+    assert "compare afterwards" in text and "known for JAX 0.8.1 and 0.9.2" in text
+
+
+def test_a_table_of_scalars_belongs_in_smem(run):
+    def look_up(space):
+        def kernel(table_ref, o_ref):
+            o_ref[...] = jnp.full(o_ref.shape, table_ref[pl.program_id(0)])
+
+        out = jax.ShapeDtypeStruct((8, 128), jnp.int32)
+        return pl.pallas_call(kernel, out, grid=(4,), in_specs=[space])(np.int32([5, 6, 7, 8]))
+
+    assert (look_up(SMEM) == 8).all() and not run.findings
+    assert (look_up(VMEM) == 8).all()
+    assert "put the array in SMEM" in the_warning(run, "invalid-kernel")
+
+
+def test_a_seed_has_at_most_two_words(run):
+    def draw(*seed):
+        def kernel(o_ref):
+            pltpu.prng_seed(*seed)
+            o_ref[...] = pltpu.prng_random_bits(o_ref.shape)
+
+        pl.pallas_call(kernel, jax.ShapeDtypeStruct((8, 128), jnp.int32))().block_until_ready()
+
+    draw(1, 2)
+    assert not run.findings
+    draw(1, 2, 3)
+    assert "gives 3" in the_warning(run, "invalid-kernel")
+
+
+def test_a_sparse_core_gathers_only_32_bit_elements(run):
+    def kernel(table_hbm, ids_hbm, o_hbm, ids, rows):
+        pltpu.sync_copy(ids_hbm, ids)
+        pltpu.sync_copy(table_hbm.at[ids], rows)
+        pltpu.sync_copy(rows, o_hbm)
+
+    def gather(dtype):
+        mesh = plsc.VectorSubcoreMesh(
+            core_axis_name="core", subcore_axis_name="subcore", num_cores=1, num_subcores=1
+        )
+        table = jnp.ones((128, 256), dtype)
+        scratch = [pltpu.VMEM((128,), jnp.int32), pltpu.VMEM(table.shape, dtype)]
+        call = pl.kernel(kernel, jax.typeof(table), mesh=mesh, scratch_types=scratch)
+        return jax.jit(call)(table, np.arange(128, dtype=np.int32))
+
+    assert (gather(jnp.float32) == 1).all() and not run.findings
+    assert (gather(jnp.bfloat16) == 1).all()
+    assert "only 32-bit elements" in the_warning(run, "invalid-kernel")

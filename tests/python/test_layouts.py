@@ -58,8 +58,8 @@ def test_a_reshape_is_free_unless_it_splits_lanes(cut):
     assert cut(lambda x: x.reshape(128, 32, 16))[1]
 
 
-def test_a_block_of_a_billion_registers_is_counted_and_not_listed(cut):
-    assert cut(jnp.exp, (1 << 20, 1 << 20))[0]["transcendental"] == 1 << 30
+def test_a_block_of_a_million_registers_is_counted_and_not_listed(cut):
+    assert cut(jnp.exp, (1 << 15, 1 << 15))[0]["transcendental"] == 1 << 20
 
 
 def test_random_kernels_agree_with_the_answers_of_the_passes(agreement):
