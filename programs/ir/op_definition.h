@@ -98,6 +98,7 @@ enum class Trait : uint64_t {
   kUnsigned = 1ULL << 47,
   // Without packed arithmetic, the compiler does the op on 16-bit values in 32 bits.
   kWidens = 1ULL << 48,
+  kDivideSigned = 1ULL << 49,
 
   // Every op of MLIR's `arith` dialect has these.
   kArith = kFolds | kKeepsLayout,

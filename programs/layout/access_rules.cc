@@ -165,7 +165,8 @@ void Store(Builder& builder) {
   }
   // A store masks whole words, so one that it shares with other data is read and blended.
   value.repeats = {};
-  const Edges edges = EdgesOf(builder, value, /*masks_sublanes=*/false);
+  Edges edges = EdgesOf(builder, value, /*masks_sublanes=*/false);
+  if (edges.mask_ops > 0 && !builder.HasNewEdges(value)) edges.mask_ops = 0;
   const double added = builder.op().Flag("add") ? builder.Count(value) : 0;
   if (edges.split_words + added > 0) {
     value = builder.Add(Action::kLoad, edges.split_words + added, value);

@@ -79,6 +79,19 @@ Vector Builder::Repacked(const Vector& vector, int bits, int64_t tile_rows) {
   return Once(vector, result.layout, [&] { return Each(Action::kPack, result); });
 }
 
+bool Builder::HasNewEdges(const Vector& vector) {
+  constexpr int kStepOfMasks = -2;
+  const Extent size = vector.extent();
+  const Vector masks = {
+      .shape = {size.rows, size.columns}, .layout = vector.layout, .step = kStepOfMasks};
+  bool is_new = false;
+  Once(masks, masks.layout, [&] {
+    is_new = true;
+    return masks;
+  });
+  return is_new;
+}
+
 void Builder::LeaveRegion(const Mark& begin) {
   for (; relaid_steps_.size() > begin.relayouts; relaid_steps_.pop_back()) {
     relaid_[relaid_steps_.back()].pop_back();

@@ -71,6 +71,9 @@ class Builder {
   // Likewise for another width, with one op for each register of the result.
   Vector Repacked(const Vector& vector, int bits, int64_t tile_rows);
 
+  // Whether no vector before has had such edges, so that their masks have yet to be made.
+  bool HasNewEdges(const Vector& vector);
+
   // The rest is for the walk over the function.
   struct Mark {
     size_t steps;

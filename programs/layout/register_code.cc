@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "absl/functional/function_ref.h"
+#include "programs/layout/empty_loops.h"
 #include "programs/layout/repeated_ops.h"
 #include "programs/layout/rules.h"
 
@@ -54,6 +55,7 @@ class Walk {
   Walk(const ir::Module& module, const ir::Op& function, const Shape& grid, const Target& target)
       : builder_(module, function, grid, target),
         repeated_(FindRepeatedOps(module, function.Region(0))),
+        empty_loops_(FindEmptyLoops(module, function.Region(0))),
         has_easy_user_(module.values.size()) {
     FindEasyUsers(function.Region(0), has_easy_user_);
     Region(function.Region(0), [](const ir::Op&) {});
@@ -77,6 +79,12 @@ class Walk {
   }
 
   void Visit(const ir::Op& op) {
+    if (empty_loops_.contains(&op)) {
+      for (size_t i = 0; i < op.results.size(); ++i) {
+        builder_.Define(*op.results[i], builder_.Of(*ForOp(op).initial[i]));
+      }
+      return;
+    }
     if (!op.regions.empty()) return VisitControl(op);
     const bool has_one_result = op.results.size() == 1;
     if (has_one_result && repeated_[op.Result().id] != nullptr) {
@@ -245,6 +253,7 @@ class Walk {
 
   Builder builder_;
   std::vector<const ir::Value*> repeated_;
+  absl::flat_hash_set<const ir::Op*> empty_loops_;
   std::vector<bool> has_easy_user_;
   std::vector<int> handed_on_;
   int retries_ = 0;

@@ -210,7 +210,7 @@ Vector Reshape(Builder& builder, Vector vector, const Shape& shape) {
   const auto sublanes = static_cast<double>(target.sublanes);
   const double rotations = std::min(rows / sublanes, before) * (sublanes - 1);
   vector = builder.Add(kShuffleSublanes, rotations, vector);
-  return builder.Add(kAlu, rows * (2 - 1.0 / vector.layout.packing()), vector);
+  return builder.Add(kAlu, rows, vector);
 }
 
 // Any order is made of swaps of the last two dimensions, of the two before the last, and of planes.

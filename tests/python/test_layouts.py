@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import pytest
 
+import pallas_sim
 from pallas_sim import _engine
 
 ROOT = Path(__file__).parents[2]
@@ -22,7 +23,7 @@ def agreement():
 
 
 @pytest.fixture
-def cut(run, agreement):
+def cut(agreement):
     """The register ops by unit and the refusals of a function of an f32 block, on a v6e."""
 
     def cut(function, shape=(128, 512)):
@@ -30,7 +31,8 @@ def cut(run, agreement):
             o_ref[...] = function(x_ref[...])
 
         x = jax.ShapeDtypeStruct(shape, jnp.float32)
-        ir = agreement.random_kernels.lower(kernel, jax.eval_shape(function, x), x)
+        with pallas_sim.simulate("v6e"):
+            ir = agreement.random_kernels.lower(kernel, jax.eval_shape(function, x), x)
         counts, refusals = _engine.lower_as_open_source(ir, "v6e")
         return {unit: count for unit, count in counts.items() if count}, refusals
 
@@ -58,8 +60,37 @@ def test_a_reshape_is_free_unless_it_splits_lanes(cut):
     assert cut(lambda x: x.reshape(128, 32, 16))[1]
 
 
-def test_a_block_of_a_million_registers_is_counted_and_not_listed(cut):
-    assert cut(jnp.exp, (1 << 15, 1 << 15))[0]["transcendental"] == 1 << 20
+LOOP_OVER_THE_REST = """
+"builtin.module"() ({
+  "func.func"() <{function_type = (i32, memref<8x128xf32, #tpu.memory_space<vmem>>) -> (),
+                  sym_name = "k"}> ({
+  ^bb0(%n: i32, %ref: memref<8x128xf32, #tpu.memory_space<vmem>>):
+    %zero = "arith.constant"() <{value = 0 : index}> : () -> index
+    %unroll = "arith.constant"() <{value = UNROLL : i32}> : () -> i32
+    %rounds = "arith.divsi"(%n, %unroll) : (i32, i32) -> i32
+    %done = "arith.muli"(%rounds, %unroll) : (i32, i32) -> i32
+    %x = "arith.constant"() <{value = dense<1.0> : vector<8x128xf32>}> : () -> vector<8x128xf32>
+    "scf.for"(%done, %n, %unroll) ({
+    ^bb0(%i: i32):
+      "tpu.vector_store"(%x, %ref, %zero, %zero)
+          <{add = false, operandSegmentSizes = array<i32: 1, 1, 2, 0>, strides = array<i32>}>
+          : (vector<8x128xf32>, memref<8x128xf32, #tpu.memory_space<vmem>>, index, index) -> ()
+      "scf.yield"() : () -> ()
+    }) : (i32, i32, i32) -> ()
+    "func.return"() : () -> ()
+  }) : () -> ()
+}) {stable_mosaic.version = 15 : i64} : () -> ()
+"""
+
+
+@pytest.mark.parametrize(("unroll", "stores"), [("1", 0), ("2", 1)])
+def test_the_rounds_that_unrolling_leaves_over_count_only_if_there_can_be_any(unroll, stores):
+    counts, _ = _engine.lower_as_open_source(LOOP_OVER_THE_REST.replace("UNROLL", unroll), "v6e")
+    assert counts.get("store", 0) == stores
+
+
+def test_a_block_as_large_as_vmem_is_counted_too(cut):
+    assert cut(jnp.exp, (4096, 8192))[0]["transcendental"] == 512 * 64
 
 
 def test_random_kernels_agree_with_the_answers_of_the_passes(agreement):
@@ -70,4 +101,4 @@ def test_random_kernels_agree_with_the_answers_of_the_passes(agreement):
     wrong = [found[0] for found in map(agreement.difference, kernels) if found]
     compiled = sum("counts" in kernel["answer"] for kernel in kernels)
     assert wrong.count("verdict") <= 0.03 * len(kernels)
-    assert wrong.count("counts") <= 0.2 * compiled
+    assert wrong.count("counts") <= 0.15 * compiled

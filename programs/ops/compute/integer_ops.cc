@@ -131,7 +131,7 @@ constexpr auto kOps = std::to_array<OpDefinition>({
     {"arith.mulsi_extended", kPure, MultiplyExtended<I32, int64_t>, cost::Alu<1>, kArith},
     {"arith.mului_extended", kPure, MultiplyExtended<U32, uint64_t>, cost::Alu<1>, kArith},
     {"arith.divsi", kPure, SignedDivision<kSignedQuotient, false>, cost::DivideIntegers,
-     kArith | kLimitedWidths},
+     kArith | kLimitedWidths | kDivideSigned},
     {"arith.divui", kPure,
      UnsignedDivision<[](U32 x, U32 y) { return y == 0 ? ~0U : x / y; }, false>,
      cost::DivideIntegers, kArith | kLimitedWidths},
