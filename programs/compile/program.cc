@@ -1,5 +1,7 @@
 #include "programs/compile/program.h"
 
+#include <algorithm>
+
 #include "programs/compile/arguments.h"
 #include "programs/compile/buffer_usage.h"
 #include "programs/compile/capacity.h"
@@ -74,9 +76,13 @@ std::unique_ptr<Program> Compile(const KernelSpec& spec, const Site* site, const
   const std::vector<layout::RegisterCode> codes = CutIntoRegisters(context, sources);
   CheckCompilerRules(context, sources, codes);
   CheckCapacity(context, sources, codes);
-  const bool on_tensor_core = program->ProgramFor(CoreKind::kTensorCore) != nullptr;
+  // A SparseCore takes as long to start whether or not a TensorCore has work too.
+  const bool only_tensor_core = std::ranges::all_of(
+      program->core_programs,
+      [](const CoreProgram& plan) { return plan.kind == CoreKind::kTensorCore; });
   program->launch_overhead = Overhead(
-      on_tensor_core ? chip.overheads.tensor_core_launch : chip.overheads.sparse_core_launch, site);
+      only_tensor_core ? chip.overheads.tensor_core_launch : chip.overheads.sparse_core_launch,
+      site);
   program->grid_step_overhead = Overhead(chip.overheads.grid_step, site);
   return program;
 }

@@ -10,6 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax.experimental import pallas as pl
+from jax.experimental.pallas import tpu as pltpu
+from jax.experimental.pallas import tpu_sc as plsc
 from timed_kernels import gather_tiles, mapped, matmul, shape, tunable
 
 import pallas_sim
@@ -145,3 +147,24 @@ def test_a_convolution_keeps_the_mxu_busy_and_does_not_beat_its_peak():
     seconds = estimate(pl.pallas_call(kernel, x), x, w, chip="v4").seconds
     peak = documented("v4", "matrix", "bf16_ops_per_second")
     assert 0.1 < 2 * 2048 * w.size / seconds / peak <= 0.5  # It runs on one of the two cores.
+
+
+def test_an_idle_tensor_core_does_not_shorten_the_launch_of_a_sparse_core():
+    def copy(x_hbm, o_hbm):
+        pl.run_scoped(lambda b: pltpu.sync_copy(x_hbm, b), pltpu.VMEM(x_hbm.shape, x_hbm.dtype))
+
+    def launch(x, with_tensor_core):
+        bodies = [copy]
+        meshes = [
+            plsc.VectorSubcoreMesh(
+                core_axis_name="c", subcore_axis_name="s", num_cores=1, num_subcores=1
+            )
+        ]
+        if with_tensor_core:
+            bodies.append(lambda x_hbm, o_hbm: None)
+            meshes.append(pltpu.TensorCoreMesh(axis_name="t", num_cores=1))
+        return pl.kernel(bodies, mesh=meshes, out_type=jax.typeof(x))(x)
+
+    x = jax.ShapeDtypeStruct((8, 128), jnp.float32)
+    alone, both = (estimate(launch, x, with_tensor_core=flag).cycles for flag in (False, True))
+    assert both == pytest.approx(alone, rel=0.05)
