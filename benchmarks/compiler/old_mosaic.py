@@ -66,7 +66,7 @@ def _drop_unread(module: Any) -> None:
 
 def _registers(value: Any) -> int:
     vector = ir.VectorType(value.type)
-    return math.prod(vector.shape) * vector.element_type.width // (8 * 128 * 32)
+    return int(math.prod(vector.shape) * vector.element_type.width) // (8 * 128 * 32)
 
 
 def _rotates_by_nothing(op: Any) -> bool:

@@ -111,7 +111,7 @@ class _Body:
         left, right = self._rng.choice(((1, 0), (1, 0), (1, 1), (0, 0)))
         shape = (x.shape[left], self._rng.choice(_COLUMNS[1:-1]))
         other = self._operand(shape[::-1] if right else shape, x.dtype)
-        dimensions = (([left], [right]), ([], []))
+        dimensions = (((left,), (right,)), ((), ()))
         return lax.dot_general(x, other, dimensions, preferred_element_type=jnp.float32)
 
     def _roll(self, x: Any) -> Any:

@@ -134,10 +134,11 @@ Edges EdgesOf(const Builder& builder, const Vector& vector, bool masks_sublanes)
       }
       const bool splits = rows.begin % layout.packing() != 0 || rows.end % layout.packing() != 0;
       const bool masks_lanes = columns.begin % target.lanes != 0 || columns.end % target.lanes != 0;
-      const auto tiles =
-          static_cast<double>(CeilDiv(columns.end, target.lanes) - columns.begin / target.lanes);
+      const int64_t tiles = CeilDiv(columns.end, target.lanes) - columns.begin / target.lanes;
       if (splits) edges.split_words += count;
-      if (splits || masks_lanes || masks_sublanes) edges.mask_ops += (splits ? 2 : 1) * tiles - 1;
+      if (splits || masks_lanes || masks_sublanes) {
+        edges.mask_ops += static_cast<double>((splits ? 2 : 1) * tiles - 1);
+      }
     }
   }
   return edges;

@@ -82,7 +82,7 @@ Vector Builder::Repacked(const Vector& vector, int bits, int64_t tile_rows) {
 bool Builder::HasNewEdges(const Vector& vector) {
   constexpr int kStepOfMasks = -2;
   const Extent size = vector.extent();
-  const Vector masks = {
+  Vector masks = {
       .shape = {size.rows, size.columns}, .layout = vector.layout, .step = kStepOfMasks};
   bool is_new = false;
   Once(masks, masks.layout, [&] {

@@ -162,7 +162,8 @@ Vector Concatenate(Builder& builder) {
     if (own.column >= target.TileColumns(own)) builder.Refuse(Limitation::kOffsetPastFirstTile);
     const Vector part = builder.In(builder.Of(*operand), own);
     const Extent registers = builder.Distinct(part);
-    if (offset != 0) blends += static_cast<double>(registers.count() / Along(registers, axis));
+    const int64_t lines = registers.count() / Along(registers, axis);
+    if (offset != 0) blends += static_cast<double>(lines);
     if (seen.insert(part.step).second) {
       parts.push_back(part);
       different += static_cast<double>(Along(registers, axis));
