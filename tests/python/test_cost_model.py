@@ -149,9 +149,14 @@ def test_a_convolution_keeps_the_mxu_busy_and_does_not_beat_its_peak():
     assert 0.1 < 2 * 2048 * w.size / seconds / peak <= 0.5  # It runs on one of the two cores.
 
 
+@pytest.mark.skipif(jax.__version_info__ < (0, 12, 2), reason="needs meshes of two kinds")
 def test_an_idle_tensor_core_does_not_shorten_the_launch_of_a_sparse_core():
     def copy(x_hbm, o_hbm):
-        pl.run_scoped(lambda b: pltpu.sync_copy(x_hbm, b), pltpu.VMEM(x_hbm.shape, x_hbm.dtype))
+        def through(buffer):
+            pltpu.sync_copy(x_hbm, buffer)
+            pltpu.sync_copy(buffer, o_hbm)
+
+        pl.run_scoped(through, pltpu.VMEM(x_hbm.shape, x_hbm.dtype))
 
     def launch(x, with_tensor_core):
         bodies = [copy]

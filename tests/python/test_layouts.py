@@ -93,6 +93,7 @@ def test_a_block_as_large_as_vmem_is_counted_too(cut):
     assert cut(jnp.exp, (4096, 8192))[0]["transcendental"] == 512 * 64
 
 
+@pytest.mark.skipif(jax.__version_info__ < (0, 12, 2), reason="the answers are for newer IR")
 def test_random_kernels_agree_with_the_answers_of_the_passes(agreement):
     answers = json.loads(agreement.SLICE.read_text())["answers"]
     readable = [int(seed) for seed, answer in answers.items() if "unreadable" not in answer]
