@@ -1,5 +1,7 @@
 #include "programs/compile/program.h"
 
+#include <algorithm>
+
 #include "programs/compile/arguments.h"
 #include "programs/compile/buffer_usage.h"
 #include "programs/compile/capacity.h"
@@ -34,6 +36,19 @@ void CompileFunctions(KernelContext& context, const CoreSource& source, CoreProg
       if (op.site != context.program.site) window.index_map_site = op.site;
     });
   }
+}
+
+// A SparseCore's function has no steps.
+std::vector<layout::RegisterCode> CutIntoRegisters(const KernelContext& context,
+                                                   std::span<const CoreSource> sources) {
+  std::vector<layout::RegisterCode> codes(sources.size());
+  for (size_t i = 0; i < sources.size(); ++i) {
+    const CoreProgram& plan = context.program.core_programs[i];
+    if (plan.kind != CoreKind::kTensorCore) continue;
+    codes[i] = layout::CutIntoRegisters(context.module, *sources[i].body, plan.grid,
+                                        layout::Target(context.chip));
+  }
+  return codes;
 }
 
 std::unique_ptr<Program> Compile(const KernelSpec& spec, const Site* site, const Chip& chip,
@@ -77,11 +92,16 @@ std::unique_ptr<Program> Compile(const KernelSpec& spec, const Site* site, const
   }
   ExposeRivals(*program);
   FindBufferUsage(context, sources);
-  CheckCompilerRules(context, sources);
-  CheckCapacity(context, sources);
-  const bool on_tensor_core = program->ProgramFor(CoreKind::kTensorCore) != nullptr;
+  const std::vector<layout::RegisterCode> codes = CutIntoRegisters(context, sources);
+  CheckCompilerRules(context, sources, codes);
+  CheckCapacity(context, sources, codes);
+  // A SparseCore takes as long to start whether or not a TensorCore has work too.
+  const bool only_tensor_core = std::ranges::all_of(
+      program->core_programs,
+      [](const CoreProgram& plan) { return plan.kind == CoreKind::kTensorCore; });
   program->launch_overhead = Overhead(
-      on_tensor_core ? chip.overheads.tensor_core_launch : chip.overheads.sparse_core_launch, site);
+      only_tensor_core ? chip.overheads.tensor_core_launch : chip.overheads.sparse_core_launch,
+      site);
   program->grid_step_overhead = Overhead(chip.overheads.grid_step, site);
   if (coverage.has_value()) instruments.coverage->Add(coverage->counters());
   return program;
