@@ -75,7 +75,7 @@ def test_coverage_leads_it_to_one_input_in_a_million():
     result = search(
         lambda *digits: kernels.locked(np.array(digits, np.int32)),
         st.tuples(*[st.integers(0, 9)] * 6),
-        max_examples=3000,
+        max_examples=20_000,
     )
     assert result.args == (5, 8, 1, 4, 7, 0)
     assert kinds(result) == ["semaphore-not-drained"]

@@ -11,7 +11,9 @@ from pallas_sim import strategies
 def examples(strategy):
     drawn = []
 
-    @hypothesis.settings(database=None, deadline=None, derandomize=True, max_examples=80)
+    # Hypothesis also draws on the constants of whatever modules are loaded, so no seed fixes the
+    # examples. There are enough for each edge to be all but certain.
+    @hypothesis.settings(database=None, deadline=None, derandomize=True, max_examples=600)
     @hypothesis.given(strategy)
     def collect(value):
         drawn.append(value)
