@@ -43,6 +43,14 @@ class _Parser(argparse.ArgumentParser):
         raise UsageError(f"{message} (see {self.prog} --help)")
 
 
+def _add_program_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--chip", default="v6e", help="a chip's name or file (default: v6e)")
+    _options.add_flags(parser.add_argument)
+    parser.add_argument("-q", "--quiet", action="store_true", help="leave out the kernels' timing")
+    parser.add_argument("-m", dest="module", nargs=argparse.REMAINDER, help="run a module")
+    parser.add_argument("script", nargs=argparse.REMAINDER, help="the script and its arguments")
+
+
 def _parser() -> argparse.ArgumentParser:
     layout = argparse.RawDescriptionHelpFormatter
     parser = _Parser(
@@ -63,8 +71,6 @@ def _parser() -> argparse.ArgumentParser:
         formatter_class=layout,
         allow_abbrev=False,
     )
-    run.add_argument("--chip", default="v6e", help="a chip's name or file (default: v6e)")
-    _options.add_flags(run.add_argument)
     run.add_argument(
         "--schedules",
         type=int,
@@ -72,9 +78,7 @@ def _parser() -> argparse.ArgumentParser:
         metavar="N",
         help="run the launches under N seeds, and compare",
     )
-    run.add_argument("-q", "--quiet", action="store_true", help="leave out the kernels' timing")
-    run.add_argument("-m", dest="module", nargs=argparse.REMAINDER, help="run a module")
-    run.add_argument("script", nargs=argparse.REMAINDER, help="the script and its arguments")
+    _add_program_arguments(run)
     debug = commands.add_parser(
         "debug",
         help="stop inside a script's kernels, as with pdb",
@@ -89,11 +93,7 @@ def _parser() -> argparse.ArgumentParser:
     debug.add_argument(
         "--dap", action="store_true", help="speak the Debug Adapter Protocol, for an editor"
     )
-    debug.add_argument("--chip", default="v6e", help="a chip's name or file (default: v6e)")
-    _options.add_flags(debug.add_argument)
-    debug.add_argument("-q", "--quiet", action="store_true", help="leave out the kernels' timing")
-    debug.add_argument("-m", dest="module", nargs=argparse.REMAINDER, help="run a module")
-    debug.add_argument("script", nargs=argparse.REMAINDER, help="the script and its arguments")
+    _add_program_arguments(debug)
     debug.set_defaults(schedules=1)
     return parser
 
