@@ -4,6 +4,8 @@
 #include <cmath>
 #include <vector>
 
+#include <cstdlib>
+static double Knob(const char* n, double d) { const char* t = std::getenv(n); return t ? std::atof(t) : d; }
 namespace pallas_sim {
 namespace {
 
@@ -22,6 +24,16 @@ class Port {
   double free_at_ = 0;
 };
 
+// HBM, which reads and writes share.
+struct Hbm {
+  Port port;
+  // The bytes read less the bytes written, as far as they have yet to meet the other kind.
+  double unmatched_bytes = 0;
+  // When the latest write's data moves.
+  double write_begin = 0;
+  double write_end = 0;
+};
+
 struct StreamEngine {
   Port port;
   Cycles last_write_at = 0;
@@ -29,7 +41,7 @@ struct StreamEngine {
 
 struct DevicePorts {
   // Each device has its share of the chip's HBM to itself.
-  Port hbm;
+  Hbm hbm;
   Port on_chip;
   // This joins it to the other device of the chip.
   Port sibling;
@@ -100,7 +112,7 @@ struct Fabric::State {
   }
 
   Span ThroughHbm(int device, double ready_at, double bytes) {
-    return Through(devices[device].hbm, ready_at, bytes / hbm_bytes_per_cycle);
+    return Through(devices[device].hbm.port, ready_at, bytes / hbm_bytes_per_cycle);
   }
 
   static TransferTimes TimesOf(Span span) {
@@ -118,11 +130,33 @@ struct Fabric::State {
                              static_cast<double>(start + dma.on_chip_latency),
                              bytes / dma.on_chip_bytes_per_cycle));
     }
-    const Cycles latency = reads_hbm ? dma.read_latency : dma.write_latency;
+    Hbm& hbm = devices[device].hbm;
+    const double doublings = std::log2(std::max(1.0, bytes / static_cast<double>(dma.granule_bytes)));
+    const double latency = static_cast<double>(reads_hbm ? dma.read_latency : dma.write_latency) +
+                           doublings * dma.latency_per_doubling;
+    auto ready_at = static_cast<double>(start) + latency;
+    // A read makes no headway on its start while a write's data moves.
+    if (reads_hbm && hbm.write_begin < ready_at) {
+      const double since = std::max(hbm.write_begin, static_cast<double>(start));
+      ready_at += Knob("H16", 1) * std::clamp(hbm.write_end - since, 0.0, latency);
+    }
     const auto runs = static_cast<double>(CeilDiv(transfer.bytes, RunBytes(transfer)));
-    const double one_way = bytes / hbm_bytes_per_cycle + runs * dma.run_cycles;
-    return TimesOf(Through(devices[device].hbm, static_cast<double>(start + latency),
-                           reads_hbm && writes_hbm ? 2 * one_way : one_way));
+    double cycles = 0;
+    if (reads_hbm) cycles += CyclesInHbm(hbm, bytes, 1) + runs * dma.run_cycles;
+    if (writes_hbm) cycles += CyclesInHbm(hbm, -bytes, dma.write_speed) + runs * dma.run_cycles;
+    const Span span = Through(hbm.port, ready_at, cycles);
+    if (writes_hbm) {
+      if (span.begin > hbm.write_end) hbm.write_begin = span.begin;
+      hbm.write_end = span.end;
+    }
+    return TimesOf(span);
+  }
+
+  // Written bytes are negative.
+  double CyclesInHbm(Hbm& hbm, double bytes, double speed) const {
+    const double matched = bytes * hbm.unmatched_bytes < 0 ? std::min(std::abs(bytes), std::abs(hbm.unmatched_bytes)) : 0;
+    hbm.unmatched_bytes += bytes;
+    return (std::abs(bytes) / speed + matched * chip.dma.turnaround) / hbm_bytes_per_cycle;
   }
 
   TransferTimes BookStream(const Transfer& transfer, Cycles start) {

@@ -9,7 +9,8 @@ pallas_sim_folder(programs/cost USES programs_ir)
 pallas_sim_folder(programs/launch USES programs_ir programs_simd)
 pallas_sim_folder(programs/ops USES programs_cost programs_launch programs_simd)
 pallas_sim_folder(programs/layout USES programs_ops)
-pallas_sim_folder(programs/compile USES programs_layout)
+pallas_sim_folder(programs/schedule USES programs_layout)
+pallas_sim_folder(programs/compile USES programs_schedule)
 target_link_libraries(pallas_sim_programs_ops PRIVATE $<BUILD_INTERFACE:Eigen3::Eigen>)
 
 # The folders above this one use all of its parts.

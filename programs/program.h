@@ -69,6 +69,8 @@ struct CoreProgram {
   // The body can change the scalars that the index maps read.
   bool rewrites_prefetched_scalars = false;
   Function body;
+  // What the pipeline's own code takes in each grid step.
+  Work step_overhead;
 };
 
 // A kernel, verified and compiled for one chip. Launches share it and never change it.
@@ -90,7 +92,6 @@ struct Program {
   std::vector<Finding> warnings;
 
   Work launch_overhead;
-  Work grid_step_overhead;
   // The instructions point into this.
   std::deque<Work> block_costs;
   AccessTimes access_times;

@@ -157,7 +157,7 @@ class ChipReader {
         lines_[field->key] = node.source().begin.line;
       } else if (node.is_table() && IsSection(key)) {
         ReadTable(*node.as_table(), key + ".");
-      } else {
+      } else if (!IsRetiredChipKey(key)) {
         throw BadFile(node, absl::StrCat("unknown key ", Quoted(key), Suggestion(key)));
       }
     }
@@ -191,7 +191,7 @@ class ChipReader {
     for (const ChipField& field : fields_) {
       const bool unused =
           chip_.sparse_core.per_device == 0 && absl::StrContains(ToAbsl(field.key), "sparse_core");
-      if (!unused && !lines_.contains(field.key)) {
+      if (!unused && !field.is_optional && !lines_.contains(field.key)) {
         throw BadFile(0, absl::StrCat(Quoted(field.key), " is missing; give it, or take it from a ",
                                       "built-in chip with a line such as `base = \"v6e\"`"));
       }

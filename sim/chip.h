@@ -34,21 +34,24 @@ struct Chip {
     int cross_lane_units = 0;
     // The ALUs work on 16-bit types without unpacking them.
     bool packed_arithmetic = false;
-    // For each register, on one unit.
+    // For each register of 32-bit values, on one unit.
     double transcendental_cycles = 0;
     double cross_lane_cycles = 0;
+    double transpose_cycles = 8;
+    // Of a load or a store that is masked or strided, or that moves sublanes.
+    double shuffled_access_cycles = 1;
+    // From an op's issue until another can use its result.
+    Cycles alu_latency = 2;
+    Cycles load_latency = 2;
     Cycles transcendental_latency = 0;
     Cycles cross_lane_latency = 0;
+    Cycles transpose_latency = 160;
     Cycles vector_to_scalar_latency = 0;
     Cycles smem_latency = 0;
+    // From a store until a load can read what it wrote.
+    Cycles store_latency = 10;
     // The share of the ALUs', loads' and stores' slots that the compiler fills at best.
     double slot_efficiency = 0;
-    // A block takes the p-norm of its units' times, with this p: 1 is no overlap at all.
-    double overlap_exponent = 0;
-    // The share of an op's time that passes before the ops that use its result can keep pace.
-    double dependency_stall = 0;
-    // The share of a value that is too large for the registers which goes through VMEM.
-    double spill_fraction = 0;
   };
 
   struct Matrix {
@@ -95,8 +98,14 @@ struct Chip {
     Cycles read_latency = 0;
     Cycles write_latency = 0;
     Cycles on_chip_latency = 0;
-    // The share of `hbm_bytes_per_second` that transfers sustain.
+    // What each doubling of a transfer's size, from one granule on, adds to the first two.
+    double latency_per_doubling = 0;
+    // The share of `hbm_bytes_per_second` that reads sustain.
     double hbm_efficiency = 0;
+    // How fast writes are, where reads are 1.
+    double write_speed = 1;
+    // What HBM loses for each byte that is written among reads, as a share of a byte's read.
+    double turnaround = 0;
     // What HBM loses for each contiguous run of a transfer.
     double run_cycles = 0;
     double on_chip_bytes_per_cycle = 0;
@@ -123,6 +132,8 @@ struct Chip {
     Cycles tensor_core_launch = 0;
     Cycles sparse_core_launch = 0;
     Cycles grid_step = 0;
+    // What each BlockSpec adds to a grid step, beside its index map and the start of its copies.
+    Cycles block_spec = 0;
     // To go round a loop, or to enter a branch.
     Cycles branch = 0;
     // For the scalar unit to start one DMA.

@@ -6,6 +6,7 @@ std::vector<ChipField> FieldsOf(Chip& chip) {
   constexpr double kMostBytes = 1e15;
   constexpr double kMostRate = 1e20;
   constexpr double kMostCycles = 1e8;
+  constexpr bool kOptional = true;
   return {
       {"name", &chip.name},
       {"device_kind", &chip.device_kind},
@@ -42,9 +43,12 @@ std::vector<ChipField> FieldsOf(Chip& chip) {
        kMostCycles},
       {"tensor_core.smem_latency", &chip.tensor_core.smem_latency, 0, kMostCycles},
       {"tensor_core.slot_efficiency", &chip.tensor_core.slot_efficiency, 0.01, 1},
-      {"tensor_core.overlap_exponent", &chip.tensor_core.overlap_exponent, 1, 32},
-      {"tensor_core.dependency_stall", &chip.tensor_core.dependency_stall, 0, 1},
-      {"tensor_core.spill_fraction", &chip.tensor_core.spill_fraction, 0, 1},
+      {"tensor_core.transpose_cycles", &chip.tensor_core.transpose_cycles, 0.01, 1000, kOptional},
+      {"tensor_core.shuffled_access_cycles", &chip.tensor_core.shuffled_access_cycles, 0.01, 1000, kOptional},
+      {"tensor_core.alu_latency", &chip.tensor_core.alu_latency, 1, kMostCycles, kOptional},
+      {"tensor_core.load_latency", &chip.tensor_core.load_latency, 1, kMostCycles, kOptional},
+      {"tensor_core.transpose_latency", &chip.tensor_core.transpose_latency, 0, kMostCycles, kOptional},
+      {"tensor_core.store_latency", &chip.tensor_core.store_latency, 0, kMostCycles, kOptional},
 
       {"matrix.bf16_ops_per_second", &chip.matrix.bf16_ops_per_second, 1e9, kMostRate},
       {"matrix.int8_ops_per_second", &chip.matrix.int8_ops_per_second, 0, kMostRate},
@@ -72,6 +76,9 @@ std::vector<ChipField> FieldsOf(Chip& chip) {
       {"dma.write_latency", &chip.dma.write_latency, 0, kMostCycles},
       {"dma.on_chip_latency", &chip.dma.on_chip_latency, 0, kMostCycles},
       {"dma.hbm_efficiency", &chip.dma.hbm_efficiency, 0.01, 1},
+      {"dma.latency_per_doubling", &chip.dma.latency_per_doubling, 0, 1e6, kOptional},
+      {"dma.write_speed", &chip.dma.write_speed, 0.01, 100, kOptional},
+      {"dma.turnaround", &chip.dma.turnaround, 0, 100, kOptional},
       {"dma.run_cycles", &chip.dma.run_cycles, 0, 1e4},
       {"dma.on_chip_bytes_per_cycle", &chip.dma.on_chip_bytes_per_cycle, 0.01, 1e9},
       {"dma.granule_bytes", &chip.dma.granule_bytes, 1, 1e6},
@@ -87,9 +94,15 @@ std::vector<ChipField> FieldsOf(Chip& chip) {
       {"overheads.tensor_core_launch", &chip.overheads.tensor_core_launch, 0, kMostCycles},
       {"overheads.sparse_core_launch", &chip.overheads.sparse_core_launch, 0, kMostCycles},
       {"overheads.grid_step", &chip.overheads.grid_step, 0, kMostCycles},
+      {"overheads.block_spec", &chip.overheads.block_spec, 0, kMostCycles, kOptional},
       {"overheads.branch", &chip.overheads.branch, 0, kMostCycles},
       {"overheads.dma_issue", &chip.overheads.dma_issue, 0, kMostCycles},
   };
+}
+
+bool IsRetiredChipKey(std::string_view key) {
+  return key == "tensor_core.overlap_exponent" || key == "tensor_core.dependency_stall" ||
+         key == "tensor_core.spill_fraction";
 }
 
 }  // namespace pallas_sim

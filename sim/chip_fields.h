@@ -18,8 +18,12 @@ struct ChipField {
   // What a number may be. The bounds keep every time and size well within 64 bits.
   double least = 0;
   double most = 0;
+  // A file may leave it out, and then it keeps the value that Chip gives it.
+  bool is_optional = false;
 };
 
 std::vector<ChipField> FieldsOf(Chip& chip);
+// Whether a file may have the key though no figure depends on it.
+bool IsRetiredChipKey(std::string_view key);
 
 }  // namespace pallas_sim

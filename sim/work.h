@@ -14,11 +14,23 @@ namespace pallas_sim {
 enum class Unit : uint8_t { kScalar, kVector, kTranscendental, kCrossLane, kLoad, kStore, kMatrix };
 inline constexpr size_t kUnitCount = 7;
 
+// What a line of a kernel does with vector registers.
+struct RegisterUse {
+  bool operator==(const RegisterUse&) const = default;
+
+  // Its ops on one register each, and those of them that only change a value's layout.
+  int64_t ops = 0;
+  int64_t relayouts = 0;
+  // The registers of its results that go through VMEM, since the core has too few.
+  int64_t spills = 0;
+};
+
 // What one straight-line block of code costs. It is worked out once, not per execution.
 struct Work {
   struct Line {
     const Site* site = nullptr;
     Cycles cycles = 0;
+    RegisterUse registers;
   };
 
   Cycles cycles = 0;
@@ -26,7 +38,8 @@ struct Work {
   std::array<double, kUnitCount> busy = {};
   // The part of `busy[kMatrix]` that the MXUs would need at their peak rate, without padding.
   double useful_matrix_cycles = 0;
-  // The lines that are to blame. Their cycles add up to `cycles`.
+  // The lines in the order of their first ops. The cycles that each is to blame for add up to
+  // `cycles`.
   std::vector<Line> lines;
 };
 

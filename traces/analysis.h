@@ -61,6 +61,7 @@ struct Analysis {
     const Site* site = nullptr;
     Cycles busy = 0;
     Cycles stalled = 0;
+    RegisterUse registers;
     bool operator==(const Line&) const = default;
   };
 

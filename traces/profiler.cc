@@ -15,7 +15,7 @@ struct ProfileNote : Note {
 
 bool SameCost(const Work& a, const Work& b) {
   const auto same_line = [](const Work::Line& x, const Work::Line& y) {
-    return x.site == y.site && x.cycles == y.cycles;
+    return x.site == y.site && x.cycles == y.cycles && x.registers == y.registers;
   };
   return a.cycles == b.cycles && a.busy == b.busy &&
          std::ranges::equal(a.lines, b.lines, same_line);

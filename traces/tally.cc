@@ -77,6 +77,7 @@ class CoreSummer {
     analysis_.cores.push_back(time);
     for (const auto& [key, line] : lines) {
       Analysis::Line& worst = LineAt(lines_, line.site);
+      if (line.registers.ops > worst.registers.ops) worst.registers = line.registers;
       worst.busy = std::max(worst.busy, line.busy);
       worst.stalled = std::max(worst.stalled, line.stalled);
     }
@@ -102,7 +103,11 @@ class CoreSummer {
       busy += block.count * work.cycles;
       AddUnitUse(tally.core->id.kind, work, static_cast<double>(block.count), analysis_);
       for (const Work::Line& line : work.lines) {
-        LineAt(lines, line.site).busy += block.count * line.cycles;
+        Analysis::Line& sum = LineAt(lines, line.site);
+        sum.busy += block.count * line.cycles;
+        sum.registers.ops += block.count * line.registers.ops;
+        sum.registers.relayouts += block.count * line.registers.relayouts;
+        sum.registers.spills += block.count * line.registers.spills;
       }
     }
     return busy;

@@ -38,9 +38,14 @@ def evaluate(rows: Sequence[Row]) -> tuple[list[Result], dict[str, list[str]]]:
     return results, failures
 
 
+def percentiles(ratios: Sequence[float]) -> str:
+    """The median and the 90th percentile of the errors, given predicted over measured times."""
+    errors = np.abs(np.subtract(ratios, 1))
+    return " / ".join(f"{x:.1%}" for x in np.percentile(errors, [50, 90])) if ratios else ""
+
+
 def _errors(results: Sequence[Result], field: str) -> str:
-    errors = [abs(getattr(result, field) / result.row.seconds - 1) for result in results]
-    return " / ".join(f"{x:.1%}" for x in np.percentile(errors, [50, 90])) if errors else ""
+    return percentiles([getattr(result, field) / result.row.seconds for result in results])
 
 
 def _line(chip: str, family: str, results: Sequence[Result]) -> str:

@@ -24,7 +24,7 @@ def _accounts(row: Row) -> dict[str, Any]:
 
 def around_kernels(row: Row, chip: ChipFile) -> float:
     """What the measurement includes beside the kernels: dispatch, and XLA's copies."""
-    dispatch = _DISPATCH_SECONDS if row.how_measured.startswith("wall time") else 0
+    dispatch = _DISPATCH_SECONDS if row.is_wall_time else 0
     rate = chip.per_device("hbm_bytes_per_second") * chip[XLA_EFFICIENCY]
     return float(dispatch + _accounts(row)["xla_bytes"] / rate)
 

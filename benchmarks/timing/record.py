@@ -8,13 +8,17 @@ from typing import Any
 
 import pallas_sim
 from benchmarks.timing import recording
-from benchmarks.timing.kernels import corpus, jax_docs, tokamax, tutorial
+from benchmarks.timing.kernels import corpus, described, jax_docs, jax_ops, tokamax, tutorial
 from benchmarks.timing.program import CannotRebuildError, Program
 from benchmarks.timing.rows import Row
 from pallas_sim import _engine
 from pallas_sim._jax import shape_only, target
 
-_BUILDERS = {**tokamax.BUILDERS, **jax_docs.BUILDERS, **corpus.BUILDERS, **tutorial.BUILDERS}
+_BUILDERS = {
+    name: build
+    for module in (tokamax, jax_docs, jax_ops, described, corpus, tutorial)
+    for name, build in module.BUILDERS.items()
+}
 
 
 class _WithAllOfVmem:

@@ -1,10 +1,11 @@
-"""The published run times, and their split into a fitted and a held-out half."""
+"""The published run times, their families, and the problems that no fit sees."""
 
 import collections
 import csv
 import dataclasses
 import hashlib
 import json
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,13 @@ _TILES_SWAPPED_SINCE = "2026-07-14"
 # Kernels that differ too little for one to be fitted and the other to count as unseen.
 _FAMILIES = {
     "docs_matmul": "matmul",
+    "gmm": "ragged dot",
+    "vllm_gmm": "ragged dot",
+    "tgmm": "ragged dot",
+    "flash": "attention",
+    "vllm_flash": "attention",
+    "splash": "attention",
+    "tokamax_splash": "attention",
     "docs_matmul_relu": "matmul",
     "docs_matmul_transpose_rhs": "matmul",
     "two_core_matmul": "matmul",
@@ -45,6 +53,12 @@ _PROBLEM_KEYS = (
     *("q", "k", "v", "mask", "lhs", "rhs", "x", "w", "m", "s", "table", "shape", "tokens"),
     *("out_rows", "kib", "tile_kib", "pattern", "offsets", "flows", "algorithm"),
 )
+# The keys of a row that choose among kernels which compute the same.
+_CHOICES = re.compile(
+    r"block.*|b[mnk]|tiling|tile_rows|.*_per_(compute_)?block|._block_sizes|chunk|panels|staged"
+    r"|split_last|style|algorithm|bundles_issued"
+)
+MICROBENCHMARKS = "micro"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,13 +73,33 @@ class Row:
     # Of the repository that the row was published in, and of the kernel that we run for it.
     source_commit: str
     commit: str
+    # The family that the row's file gives it, and another model's prediction, if the file has them.
+    given_family: str = ""
+    peer_seconds: float | None = None
     # Whether the row had `tile_k` and `tile_n` the other way round.
     tiles_swapped: bool = False
     held_out: bool = False
 
     @property
     def family(self) -> str:
-        return "SparseCore" if "sc_" in self.kernel else _FAMILIES.get(self.kernel, self.kernel)
+        if "sc_" in self.kernel:
+            return "SparseCore"
+        return _FAMILIES.get(self.kernel, self.given_family or self.kernel)
+
+    @property
+    def is_autotuned(self) -> bool:
+        """Whether it is a winner of tokamax's autotuner, timed with XLA's ops around it."""
+        return "args" in self.config
+
+    @property
+    def is_wall_time(self) -> bool:
+        return self.how_measured.startswith("wall time")
+
+    @property
+    def sweep(self) -> str:
+        """The same for all rows that are different ways to do one job."""
+        job = {key: value for key, value in self.config.items() if not _CHOICES.fullmatch(key)}
+        return json.dumps([self.chip, self.kernel, job], sort_keys=True)
 
     @property
     def problem(self) -> str:
@@ -79,8 +113,12 @@ def read(paths: Iterable[Path] = DATA) -> list[Row]:
     for path in paths:
         with path.open(newline="", encoding="utf-8-sig") as file:
             rows += [_parse(line) for line in csv.DictReader(file)]
-    held_out = _every_other_problem(rows)
-    return [dataclasses.replace(row, held_out=row.problem in held_out) for row in rows]
+    # The rows that come with a family are tested by leaving that family out instead.
+    held_out = _every_other_problem([row for row in rows if not row.given_family])
+    return [
+        dataclasses.replace(row, held_out=not row.given_family and row.problem in held_out)
+        for row in rows
+    ]
 
 
 def contracted_dimension(args: dict[str, Any]) -> int:
@@ -113,6 +151,8 @@ def _parse(line: dict[str, str]) -> Row:
         line["how_measured"],
         source_commit,
         commit,
+        line.get("family", ""),
+        float(line["peer_seconds"]) if line.get("peer_seconds") else None,
         swapped,
     )
 

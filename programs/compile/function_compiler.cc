@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "programs/compile/block_pieces.h"
 #include "programs/compile/coverage/plan.h"
 #include "programs/compile/flow_hook.h"
 #include "programs/compile/op_hook.h"
@@ -41,8 +40,8 @@ bool TakesLong(const ir::Op& op) {
 }  // namespace
 
 Function FunctionCompiler::Compile(KernelContext& context, const CoreProgram& plan,
-                                   const ir::Op& function, size_t results) {
-  FunctionCompiler compiler(context, plan);
+                                   const ir::Op& function, size_t results, std::vector<schedule::StraightCode>& uncharged) {
+  FunctionCompiler compiler(context, plan, uncharged);
   CompiledOp whole{&function};
   compiler.current_ = &whole;
   Function& compiled = compiler.function_;
@@ -112,9 +111,10 @@ void FunctionCompiler::CompileRegion(const ir::Block& region, Values targets, Co
   op().Require(!region.ops.empty() && region.ops.back()->Has(Trait::kTerminator), "a terminator");
   const auto outer_targets = std::exchange(targets_, targets);
   if (options().tells_flow) EmitFlowOfRegion(op(), *this, code);
+  const ir::Op* loop = op().Has(Trait::kFor) ? &op() : nullptr;
   const std::span<const ir::Op* const> ops = region.ops;
   size_t piece_begin = 0;
-  std::vector<BlockPiece> pieces;
+  std::vector<schedule::Piece> pieces;
   std::vector<CompiledOp> compiled;
   for (size_t at = 0; at < ops.size(); ++at) {
     const ir::Op& op = *ops[at];
@@ -131,15 +131,12 @@ void FunctionCompiler::CompileRegion(const ir::Block& region, Values targets, Co
     Work* work = &context_.program.block_costs.emplace_back();
     pieces.push_back({ops.subspan(piece_begin, at + 1 - piece_begin), work});
     piece_begin = at + 1;
-    if (ends_block) {
-      ChargeBlock(pieces, context_.chip, plan_.kind);
-      TimeAccesses(std::exchange(pieces, {}), context_.program.access_times);
+    if (effect == Effect::kControl) {
+      uncharged_.push_back({std::exchange(pieces, {}), op.Has(Trait::kTerminator) ? loop : nullptr});
     }
     Code paid =
         context_.coverage != nullptr ? context_.coverage->Counting(op, *work, *this) : Code();
-    if (paid.empty() && (effect == Effect::kStep || !ends_block || work->cycles > 0)) {
-      paid.Append([work](Frame& frame) { frame.execution().Spend(*work); });
-    }
+    if (paid.empty()) paid.Append([work](Frame& frame) { frame.execution().Spend(*work); });
     paid.Extend(own.code);
     own.code = std::move(paid);
   }

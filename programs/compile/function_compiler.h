@@ -6,16 +6,18 @@
 #include "programs/compile/fusion.h"
 #include "programs/compile/kernel_context.h"
 #include "programs/ops/op_builder.h"
+#include "programs/schedule/charges.h"
 
 namespace pallas_sim {
 
 // Turns one function into code: assigns slots, has each op's definition emit its instructions,
-// charges each straight-line block its cost, and has the instructions fused.
+// has each piece of straight code spend its work, and has the instructions fused.
 class FunctionCompiler final : public OpBuilder {
  public:
-  // `results` is how many i32s the function has to return.
+  // `results` is how many i32s the function has to return. The work of its straight code is
+  // left for the caller to set, and the code goes to `uncharged`.
   static Function Compile(KernelContext& context, const CoreProgram& plan, const ir::Op& function,
-                          size_t results);
+                          size_t results, std::vector<schedule::StraightCode>& uncharged);
 
   const Chip& chip() const override { return context_.chip; }
   const EngineOptions& options() const override { return context_.options; }
@@ -44,8 +46,8 @@ class FunctionCompiler final : public OpBuilder {
   void FinishOp(const ir::Op& op, Code& code) const;
 
  private:
-  FunctionCompiler(KernelContext& context, const CoreProgram& plan)
-      : context_(context), plan_(plan) {}
+  FunctionCompiler(KernelContext& context, const CoreProgram& plan, std::vector<schedule::StraightCode>& uncharged)
+      : context_(context), plan_(plan), uncharged_(uncharged) {}
 
   const ir::Op& op() const { return *current_->op; }
   CompiledOp CompileOp(const ir::Op& op);
@@ -53,6 +55,7 @@ class FunctionCompiler final : public OpBuilder {
 
   KernelContext& context_;
   const CoreProgram& plan_;
+  std::vector<schedule::StraightCode>& uncharged_;
   Function function_;
   // The op that is being compiled, and the op before it in its block, if there is one.
   CompiledOp* current_ = nullptr;

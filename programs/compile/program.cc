@@ -21,14 +21,34 @@
 namespace pallas_sim {
 namespace {
 
-void CompileFunctions(KernelContext& context, const CoreSource& source, CoreProgram& plan) {
-  plan.body = FunctionCompiler::Compile(context, plan, *source.body, 0);
+// Compiles a function and charges its code. If it is given `cut`, it also cuts the ops up.
+Function CompileAndCharge(KernelContext& context, const CoreProgram& plan, const ir::Op& function,
+                          size_t results, layout::RegisterCode* cut = nullptr) {
+  std::vector<schedule::StraightCode> straight;
+  Function compiled = FunctionCompiler::Compile(context, plan, function, results, straight);
+  const layout::Target target(context.chip);
+  layout::RegisterCode code = cut != nullptr
+                                  ? layout::CutIntoRegisters(context.module, function, plan.grid, target)
+                                  : layout::KeepOpsWhole(context.module, function, target);
+  schedule::Charge(straight, code, context.roots, context.chip, plan.kind);
+  for (const schedule::StraightCode& part : straight) {
+    schedule::TimeAccesses(part, context.program.access_times);
+  }
+  if (cut != nullptr) *cut = std::move(code);
+  return compiled;
+}
+
+// Returns the body's ops on registers. A SparseCore's body has none.
+layout::RegisterCode CompileFunctions(KernelContext& context, const CoreSource& source, CoreProgram& plan) {
+  layout::RegisterCode code;
+  plan.body = CompileAndCharge(context, plan, *source.body, 0,
+                               plan.kind == CoreKind::kTensorCore ? &code : nullptr);
   for (size_t w = 0; w < plan.windows.size(); ++w) {
     const ir::Op* index_map = source.index_maps[w];
     if (index_map == nullptr) continue;
     Window& window = plan.windows[w];
     const size_t rank = context.program.allocations[window.blocks].shape.size();
-    window.index_map = FunctionCompiler::Compile(context, plan, *index_map, rank);
+    window.index_map = CompileAndCharge(context, plan, *index_map, rank);
     for (int64_t d = 0; d < std::ssize(plan.grid); ++d) {
       if (index_map->Region(0).arguments[d]->uses > 0) window.follows.push_back(d);
     }
@@ -36,19 +56,10 @@ void CompileFunctions(KernelContext& context, const CoreSource& source, CoreProg
       if (op.site != context.program.site) window.index_map_site = op.site;
     });
   }
-}
-
-// A SparseCore's function has no steps.
-std::vector<layout::RegisterCode> CutIntoRegisters(const KernelContext& context,
-                                                   std::span<const CoreSource> sources) {
-  std::vector<layout::RegisterCode> codes(sources.size());
-  for (size_t i = 0; i < sources.size(); ++i) {
-    const CoreProgram& plan = context.program.core_programs[i];
-    if (plan.kind != CoreKind::kTensorCore) continue;
-    codes[i] = layout::CutIntoRegisters(context.module, *sources[i].body, plan.grid,
-                                        layout::Target(context.chip));
-  }
-  return codes;
+  plan.step_overhead = Overhead(
+      context.chip.overheads.grid_step + std::ranges::count_if(plan.windows, [](const Window& window) { return window.index_map.has_value(); }) * context.chip.overheads.block_spec,
+      context.program.site);
+  return code;
 }
 
 std::unique_ptr<Program> Compile(const KernelSpec& spec, const Site* site, const Chip& chip,
@@ -87,12 +98,12 @@ std::unique_ptr<Program> Compile(const KernelSpec& spec, const Site* site, const
   if (context.product_switch != nullptr) {
     context.skippable_products = FindSkippableProducts(context, sources);
   }
+  std::vector<layout::RegisterCode> codes(sources.size());
   for (size_t i = 0; i < sources.size(); ++i) {
-    CompileFunctions(context, sources[i], program->core_programs[i]);
+    codes[i] = CompileFunctions(context, sources[i], program->core_programs[i]);
   }
   ExposeRivals(*program);
   FindBufferUsage(context, sources);
-  const std::vector<layout::RegisterCode> codes = CutIntoRegisters(context, sources);
   CheckCompilerRules(context, sources, codes);
   CheckCapacity(context, sources, codes);
   // A SparseCore takes as long to start whether or not a TensorCore has work too.
@@ -102,7 +113,6 @@ std::unique_ptr<Program> Compile(const KernelSpec& spec, const Site* site, const
   program->launch_overhead = Overhead(
       only_tensor_core ? chip.overheads.tensor_core_launch : chip.overheads.sparse_core_launch,
       site);
-  program->grid_step_overhead = Overhead(chip.overheads.grid_step, site);
   if (coverage.has_value()) instruments.coverage->Add(coverage->counters());
   return program;
 }

@@ -5,6 +5,7 @@
 #include "programs/cost/demand.h"
 
 // The cost rules that the rows in programs/ops/ choose from. docs/timing.md explains them.
+// Where programs/layout/ has cut an op into steps, its rule is asked only for its own arithmetic.
 namespace pallas_sim::cost {
 
 // The op leaves no instruction on the chip.
@@ -22,20 +23,9 @@ Demand Alu(const ir::Op& op, const Context& context) {
   return Arithmetic(op, context, kAluOps, kSpecialOps);
 }
 OpDefinition::Cost Bitwise;
-OpDefinition::Cost Convert;
 OpDefinition::Cost DivideIntegers;
 OpDefinition::Cost DivideFloats;
-
-OpDefinition::Cost Iota;
-OpDefinition::Cost Broadcast;
-OpDefinition::Cost Reduce;
-OpDefinition::Cost ReduceIndex;
-OpDefinition::Cost Transpose;
 OpDefinition::Cost CrossLane;
-OpDefinition::Cost Permute;
-OpDefinition::Cost Slice;
-OpDefinition::Cost Concatenate;
-OpDefinition::Cost Reshape;
 OpDefinition::Cost Extract;
 
 // `batch` products of an m by k matrix and a k by n matrix.
@@ -44,7 +34,7 @@ struct ProductShape {
   int64_t m = 1;
   int64_t k = 1;
   int64_t n = 1;
-  bool transposed_lhs = false;
+  bool has_transposed_weights = false;
 };
 
 // The op's operands are the left matrices, the right ones and the accumulator.

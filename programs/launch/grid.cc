@@ -116,7 +116,7 @@ void RunGrid(DeviceLaunch& launch, CoreExecution& execution, const CoreProgram& 
     if (has_steps) {
       core.grid_step = step;
       execution.Emit(&Observer::OnGridStepBegin);
-      execution.Spend(launch.program().grid_step_overhead);
+      execution.Spend(program.step_overhead);
     }
     const std::optional<int> crossed_axis = parallel_axes.BeginStep(step);
     has_next = walk.Advance(step);

@@ -225,11 +225,8 @@ Vector Matmul(Builder& builder) {
 
   Vector lhs = AsMatrices(builder, builder.Operand(0), left, /*depth_is_last=*/true, true);
   Vector rhs = builder.Operand(1);
-  // The MXU loads its weights either way round, so it needs no transpose of them.
-  const ir::Value& weights = op.Operand(1);
-  if (weights.IsFrom(Trait::kTranspose) && weights.uses == 1 &&
-      weights.definition->Integers("permutation") == Shape{1, 0}) {
-    rhs = builder.Of(weights.definition->Operand(0));
+  if (compute::IsTransposedByMxu(op.Operand(1))) {
+    rhs = builder.Of(op.Operand(1).definition->Operand(0));
     std::swap(right.free, right.contracted);
   }
   const bool rhs_ends_in_depth = Has(right.contracted, rhs.rank() - 1);

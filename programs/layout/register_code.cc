@@ -52,8 +52,9 @@ const ir::Value& FirstOfChain(const ir::Op& op, Trait trait) {
 
 class Walk {
  public:
-  Walk(const ir::Module& module, const ir::Op& function, const Shape& grid, const Target& target)
+  Walk(const ir::Module& module, const ir::Op& function, const Shape& grid, const Target& target, bool cuts_ops)
       : builder_(module, function, grid, target),
+        cuts_ops_(cuts_ops),
         repeated_(FindRepeatedOps(module, function.Region(0))),
         empty_loops_(FindEmptyLoops(module, function.Region(0))),
         has_easy_user_(module.values.size()) {
@@ -90,10 +91,10 @@ class Walk {
     if (has_one_result && repeated_[op.Result().id] != nullptr) {
       return builder_.Define(op.Result(), builder_.Of(*repeated_[op.Result().id]));
     }
-    if (op.Has(Trait::kAlignedAccess | Trait::kStridedAccess) && op.effect() == Effect::kStore) {
+    if (cuts_ops_ && op.Has(Trait::kAlignedAccess | Trait::kStridedAccess) && op.effect() == Effect::kStore) {
       return Store(builder_);
     }
-    if (std::optional<Vector> result = has_one_result ? ByRule(op) : std::nullopt) {
+    if (std::optional<Vector> result = cuts_ops_ && has_one_result ? ByRule(op) : std::nullopt) {
       return builder_.Define(op.Result(), *std::move(result));
     }
     const int step = AddWhole(op);
@@ -146,7 +147,9 @@ class Walk {
   }
 
   void Define(const ir::Value& value, const Layout& layout, int step) {
-    if (!value.type.is_vector()) return builder_.DefineScalar(value, step);
+    if (!value.type.is_vector()) {
+      return builder_.DefineScalar(value, step >= 0 ? step : builder_.Add(Action::kNothing, 0, {}).step);
+    }
     Vector vector = {.shape = value.type.shape, .layout = layout, .step = step};
     vector.is_mask = value.type.element == ElementType::kI1;
     builder_.Define(value, builder_.Add(Action::kNothing, 0, vector));
@@ -157,7 +160,8 @@ class Walk {
 
   // The step also reads the vectors in `handed_on_`, which are operands in other layouts.
   int AddWhole(const ir::Op& op) {
-    const Vector step = builder_.Add(Action::kWholeOp, 1, {});
+    const bool is_folded = op.results.size() == 1 && builder_.divisibility().IsFolded(op.Result());
+    const Vector step = builder_.Add(Action::kWholeOp, is_folded ? 0 : 1, {});
     const std::vector<int> handed_on = std::exchange(handed_on_, {});
     for (const int input : handed_on) builder_.AddInput(step, {input});
     for (const ir::Value* operand : op.operands) {
@@ -244,6 +248,11 @@ class Walk {
         if (carried.size() != values.size()) carried = LayoutsOf(values);
         if (may_change) has_changed |= Reconcile(carried, values);
         HandOn(values, carried);
+        for (size_t i = 0; op.Has(Trait::kFor) && i < values.size(); ++i) {
+          const Vector& next = builder_.Of(*values[i]);
+          builder_.Carry(IsVector(values[i]) ? builder_.In(next, carried[i]) : next,
+                         builder_.Of(*ForOp(op).carried[i]));
+        }
       });
     }
     builder_.Begin(op);
@@ -252,6 +261,7 @@ class Walk {
   }
 
   Builder builder_;
+  bool cuts_ops_;
   std::vector<const ir::Value*> repeated_;
   absl::flat_hash_set<const ir::Op*> empty_loops_;
   std::vector<bool> has_easy_user_;
@@ -301,9 +311,13 @@ void DropUnread(RegisterCode& code) {
 
 RegisterCode CutIntoRegisters(const ir::Module& module, const ir::Op& function, const Shape& grid,
                               const Target& target) {
-  RegisterCode code = Walk(module, function, grid, target).Finish();
+  RegisterCode code = Walk(module, function, grid, target, /*cuts_ops=*/true).Finish();
   DropUnread(code);
   return code;
+}
+
+RegisterCode KeepOpsWhole(const ir::Module& module, const ir::Op& function, const Target& target) {
+  return Walk(module, function, {}, target, /*cuts_ops=*/false).Finish();
 }
 
 }  // namespace pallas_sim::layout

@@ -55,6 +55,8 @@ struct Step {
   double registers = 0;
   // These come earlier.
   absl::InlinedVector<Input, 3> inputs;
+  // If the step names a value that a loop carries, this later one makes it for the next round.
+  int carried_from = -1;
 };
 
 struct Refusal {
@@ -62,7 +64,7 @@ struct Refusal {
   const ir::Op* op;
 };
 
-// A TensorCore's function, cut into ops on registers. What is repeated or unused counts as nothing.
+// A function, cut into ops on registers. What is repeated or unused counts as nothing.
 struct RegisterCode {
   // In program order. Those of an op's regions follow its own.
   std::vector<Step> steps;
@@ -73,5 +75,7 @@ struct RegisterCode {
 // The function must have been verified. `grid` is the one that it runs over.
 RegisterCode CutIntoRegisters(const ir::Module& module, const ir::Op& function, const Shape& grid,
                               const Target& target);
+// One step for each op. It is for a subcore, whose vectors have the shape of its registers.
+RegisterCode KeepOpsWhole(const ir::Module& module, const ir::Op& function, const Target& target);
 
 }  // namespace pallas_sim::layout

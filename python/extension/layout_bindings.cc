@@ -10,7 +10,6 @@
 #include "extension/bindings.h"
 #include "programs/compile/simplify.h"
 #include "programs/cost/demand.h"
-#include "programs/cost/layout.h"
 #include "programs/ir/reader.h"
 #include "programs/ir/upgrade.h"
 #include "programs/layout/register_code.h"
@@ -28,8 +27,7 @@ const char* UnitOf(const layout::Step& step, const Chip& chip) {
     case kStore:
       return "store";
     case kCompute: {
-      const cost::Layouts layouts(chip, CoreKind::kTensorCore);
-      cost::Demand demand = step.op->row->cost(*step.op, {chip, CoreKind::kTensorCore, layouts});
+      cost::Demand demand = step.op->row->cost(*step.op, {chip, CoreKind::kTensorCore, 1, 1});
       return demand[Unit::kTranscendental] > 0 ? "transcendental" : "vector";
     }
     case kAlu:

@@ -60,7 +60,10 @@ Json ToJson(const Kernel& kernel, const Chip& chip) {
     lines.push_back({{"file", line.site->file},
                      {"line", line.site->line},
                      {"busy", line.busy},
-                     {"stalled", line.stalled}});
+                     {"stalled", line.stalled},
+                     {"register_ops", line.registers.ops},
+                     {"relayouts", line.registers.relayouts},
+                     {"spills", line.registers.spills}});
   }
   return json;
 }

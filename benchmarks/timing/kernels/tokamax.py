@@ -168,6 +168,31 @@ def _splash(row: Row) -> Program:
     return Program(attend, (q, q, v), Accounts(flops, 2 * size_of(q, v), xla_bytes=xla_bytes))
 
 
+def _splash_alone(row: Row) -> Program:
+    config = row.config
+    if config["diag_grid"]:
+        raise CannotRebuildError("it skips the diagonal as only a later commit does")
+    package = "experimental.tpu.splash_attention.splash_attention"
+    splash = _module(_COPIED_KERNELS_COMMIT, f"{package}_kernel")
+    masks = _module(_COPIED_KERNELS_COMMIT, f"{package}_mask")
+    length, depth = config["s"], config["d"]
+    q, kv = (array("bf16", config[heads], length, depth) for heads in ("heads", "kv_heads"))
+    chosen = splash.SplashConfig(
+        **{key: value for key, value in config.items() if key.startswith(("block", "num", "use"))},
+        **{
+            f"{name}_layout": splash.QKVLayout(_SEQUENCE_MINOR if layout == "s" else 1)
+            for name, layout in zip("qkv", config["layouts"], strict=True)
+        },
+    )
+
+    def attend(*qkv: Any) -> Any:
+        mask = masks.CausalMask((length, length))
+        return splash.make_splash_mha_single_device(mask, config=chosen)(*qkv)
+
+    flops = 2 * config["heads"] * length**2 * depth
+    return Program(attend, (q, kv, kv), Accounts(flops, 2 * size_of(q, kv)))
+
+
 def _cross_entropy(row: Row) -> Program:
     args, config = row.config["args"], row.config["config"]
     module = _module(row.commit, "linear_softmax_cross_entropy_loss.pallas_mosaic_tpu_kernel")
@@ -347,6 +372,7 @@ BUILDERS = {
     "flash_attention": _attention,
     "flash_attention_vjp": _attention_backward,
     "tokamax_splash_fwd": _splash,
+    "tokamax_splash": _splash_alone,
     "linear_softmax_cross_entropy_loss": _cross_entropy,
     "linear_softmax_cross_entropy_loss_vjp": _cross_entropy,
     "ragged_dot": _ragged_dot,

@@ -121,7 +121,7 @@ using enum Effect;
 using enum Trait;
 constexpr auto kOps = std::to_array<OpDefinition>({
     {"arith.constant", kPure, Constant, cost::Free, kArith | kConstant},
-    {"tpu.iota", kPure, Iota, cost::Iota, kIota},
+    {"tpu.iota", kPure, Iota, cost::Bitwise, kIota},
 });
 
 }  // namespace

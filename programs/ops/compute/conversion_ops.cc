@@ -131,17 +131,17 @@ void ReducePrecision(const ir::Op& op, OpBuilder& builder) {
 using enum Effect;
 using enum Trait;
 constexpr auto kOps = std::to_array<OpDefinition>({
-    {"arith.extsi", kPure, ResizeInteger<I32>, cost::Convert, kArith | kConvert},
-    {"arith.extui", kPure, ResizeInteger<U32>, cost::Convert, kArith | kConvert | kUnsigned},
-    {"arith.trunci", kPure, ResizeInteger<U32>, cost::Convert, kArith | kConvert},
+    {"arith.extsi", kPure, ResizeInteger<I32>, cost::Alu<1>, kArith | kConvert},
+    {"arith.extui", kPure, ResizeInteger<U32>, cost::Alu<1>, kArith | kConvert | kUnsigned},
+    {"arith.trunci", kPure, ResizeInteger<U32>, cost::Alu<1>, kArith | kConvert},
     {"arith.index_cast", kPure, ResizeInteger<I32>, cost::Free, kArith | kIndexCast},
     {"arith.index_castui", kPure, ResizeInteger<U32>, cost::Alu<1>, kArith},
-    {"arith.extf", kPure, ResizeFloat, cost::Convert, kArith | kConvert},
-    {"arith.truncf", kPure, ResizeFloat, cost::Convert, kArith | kConvert},
-    {"arith.sitofp", kPure, IntegerToFloat<I32>, cost::Convert, kArith | kConvert},
-    {"arith.uitofp", kPure, IntegerToFloat<U32>, cost::Convert, kArith | kConvert | kUnsigned},
-    {"arith.fptosi", kPure, FloatToSigned, cost::Convert, kArith | kConvert},
-    {"arith.fptoui", kPure, FloatToUnsigned, cost::Convert, kArith | kConvert | kUnsigned},
+    {"arith.extf", kPure, ResizeFloat, cost::Alu<1>, kArith | kConvert},
+    {"arith.truncf", kPure, ResizeFloat, cost::Alu<1>, kArith | kConvert},
+    {"arith.sitofp", kPure, IntegerToFloat<I32>, cost::Alu<1>, kArith | kConvert},
+    {"arith.uitofp", kPure, IntegerToFloat<U32>, cost::Alu<1>, kArith | kConvert | kUnsigned},
+    {"arith.fptosi", kPure, FloatToSigned, cost::Alu<1>, kArith | kConvert},
+    {"arith.fptoui", kPure, FloatToUnsigned, cost::Alu<1>, kArith | kConvert | kUnsigned},
     {"tpu.stochastic_convert", kPure, StochasticConvert, cost::Alu<1>, kConvert},
     {"tpu.reduce_precision", kPure, ReducePrecision, cost::Alu<1>, kKeepsLayout},
 });

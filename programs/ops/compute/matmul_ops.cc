@@ -123,14 +123,16 @@ void CompileMatmul(const ir::Op& op, OpBuilder& builder) {
 
 cost::Demand MatmulCost(const ir::Op& op, const cost::Context& context) {
   const ir::Type& lhs = op.Operand(0).type;
+  const ir::Value& rhs = op.Operand(1);
   const auto [left, right] = SidesOf(op);
+  const bool ends_in_depth = std::ranges::count(right.contracted, rhs.type.rank() - 1) > 0;
   return cost::MatrixProduct(
       op, context,
       {.batch = ElementCount(SizesOf(lhs, left.batch)),
        .m = ElementCount(SizesOf(lhs, left.free)),
        .k = ElementCount(SizesOf(lhs, left.contracted)),
-       .n = ElementCount(SizesOf(op.Operand(1).type, right.free)),
-       .transposed_lhs = std::ranges::count(left.contracted, lhs.rank() - 1) == 0});
+       .n = ElementCount(SizesOf(rhs.type, right.free)),
+       .has_transposed_weights = ends_in_depth != IsTransposedByMxu(rhs)});
 }
 
 using enum Effect;
@@ -158,6 +160,11 @@ std::array<Side, 2> SidesOf(const ir::Op& op) {
   for (const int64_t d : rhs.free) usual_order.insert(usual_order.end(), {1, d});
   if (list(4) != usual_order) op.NotSimulated("a transposed result");
   return {lhs, rhs};
+}
+
+bool IsTransposedByMxu(const ir::Value& weights) {
+  return weights.IsFrom(Trait::kTranspose) && weights.uses == 1 &&
+         weights.definition->Integers("permutation") == Shape{1, 0};
 }
 
 std::span<const OpDefinition> MatmulOps() { return kOps; }

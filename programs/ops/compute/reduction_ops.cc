@@ -176,9 +176,9 @@ void AllReduce(const ir::Op& op, OpBuilder& builder) {
 using enum Effect;
 using enum Trait;
 constexpr auto kOps = std::to_array<OpDefinition>({
-    {"vector.multi_reduction", kPure, MultiReduction, cost::Reduce, kReduction},
-    {"tpu.reduce", kPure, Reduce, cost::Reduce, kReduction},
-    {"tpu.reduce_index", kPure, ReduceIndex, cost::ReduceIndex, kReduction | kIndexReduction},
+    {"vector.multi_reduction", kPure, MultiReduction, cost::CrossLane, kReduction},
+    {"tpu.reduce", kPure, Reduce, cost::CrossLane, kReduction},
+    {"tpu.reduce_index", kPure, ReduceIndex, cost::CrossLane, kReduction | kIndexReduction},
     {"tpu.all_reduce", kPure, AllReduce, cost::CrossLane},
 });
 

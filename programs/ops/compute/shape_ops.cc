@@ -258,16 +258,16 @@ void Gather(const ir::Op& op, OpBuilder& builder) {
 using enum Effect;
 using enum Trait;
 constexpr auto kOps = std::to_array<OpDefinition>({
-    {"vector.shape_cast", kPure, Reshape, cost::Reshape, kReshape},
-    {"tpu.reshape", kPure, Reshape, cost::Reshape, kReshape},
-    {"vector.broadcast", kPure, Broadcast, cost::Broadcast, kBroadcast},
+    {"vector.shape_cast", kPure, Reshape, cost::Free, kReshape},
+    {"tpu.reshape", kPure, Reshape, cost::Free, kReshape},
+    {"vector.broadcast", kPure, Broadcast, cost::Bitwise, kBroadcast},
     {"vector.extract", kPure, Extract, cost::Extract, kExtract},
-    {"vector.extract_strided_slice", kPure, ExtractSlice, cost::Slice, kSliceVector},
-    {"vector.transpose", kPure, Transpose, cost::Transpose, kTranspose},
-    {"tpu.transpose", kPure, Transpose, cost::Transpose, kTranspose},
-    {"tpu.concatenate", kPure, Concatenate, cost::Concatenate, kConcatenate},
-    {"tpu.dynamic_rotate", kPure, Rotate, cost::Permute, kRotate},
-    {"tpu.dynamic_gather", kPure, Gather, cost::Permute, kGather},
+    {"vector.extract_strided_slice", kPure, ExtractSlice, cost::Alu<1>, kSliceVector},
+    {"vector.transpose", kPure, Transpose, cost::CrossLane, kTranspose},
+    {"tpu.transpose", kPure, Transpose, cost::CrossLane, kTranspose},
+    {"tpu.concatenate", kPure, Concatenate, cost::Alu<1>, kConcatenate},
+    {"tpu.dynamic_rotate", kPure, Rotate, cost::CrossLane, kRotate},
+    {"tpu.dynamic_gather", kPure, Gather, cost::CrossLane, kGather},
 });
 
 }  // namespace

@@ -1,6 +1,7 @@
-// A kernel's source, with the cycles of each line and marks for what never ran.
+// A kernel's source, with the cycles and the register ops of each line and marks for what never ran.
 
 const LINES_OF_CONTEXT = 4;
+const COLUMNS = ["busy", "waiting", "registers", "relayouts", "spills", "of the launch"];
 
 const sourceLines = new Map(data.sources.map(({ path, lines }) => [path, new Map(lines)]));
 let kernelInSource = null;
@@ -40,13 +41,14 @@ function fileRows(file, sites, marked) {
   const share = (cycles) => cycles / Math.max(1, kernelInSource?.cycles ?? 1);
   const numbers = linesAround(sites, texts);
   const lineRow = (line, i) => {
-    const { busy = 0, stalled = 0 } = costs.get(line) ?? {};
+    const { busy = 0, stalled = 0, register_ops, relayouts, spills } = costs.get(line) ?? {};
     const gaps = data.never_ran.filter((gap) => gap.file === file && gap.line === line);
     const row = element(
       "tr",
       { className: gaps.some((gap) => !gap.is_branch) ? "never-ran" : "" },
-      numberCell(busy > 0 && withCommas(busy)),
-      numberCell(stalled > 0 && withCommas(stalled)),
+      [busy, stalled, register_ops, relayouts, spills].map((count) =>
+        numberCell(count > 0 && withCommas(count)),
+      ),
       cell([
         busy + stalled > 0 && bar([share(busy), "compute"], [share(stalled), "wait"]),
         gaps.length > 0 && element("div", { className: "gap" }, wordsForGaps(gaps)),
@@ -62,14 +64,14 @@ function fileRows(file, sites, marked) {
         element(
           "tr",
           {},
-          [1, 2, 3].map(() => cell()),
+          COLUMNS.map(() => cell()),
           numberCell("⋮"),
         ),
       row,
     ];
   };
   return [
-    headings("busy", "waiting", "of the launch", "", file.split("/").pop() || "an unknown file"),
+    headings(...COLUMNS, "", file.split("/").pop() || "an unknown file"),
     numbers.map(lineRow),
   ];
 }
@@ -96,6 +98,8 @@ function showSource(marked, kernel) {
   );
   const note = kernelInSource && [
     "The line that launches it has the fixed overhead and the pipeline's waits. ",
+    "Registers counts a line's ops on one register each, relayouts those that only move data, ",
+    "and spills the registers of its results that go through VMEM. ",
     kernelInSource.launches > 1 && "In its longest launch. ",
     kernelInSource.devices > 1 && `On device ${kernelInSource.slowest_device}, the slowest. `,
     kernelInSource.cores.length > 1 && "Each figure is that of the core with the most. ",

@@ -1,0 +1,152 @@
+// A result that waits for so many cycles, and is made at so many registers a cycle, takes their
+// product in registers. Only waits that latencies and order force count: the compiler can put off
+// whatever would only wait for a unit.
+
+#include "programs/schedule/spills.h"
+
+#include <array>
+#include <cmath>
+#include <limits>
+#include <numeric>
+
+#include "programs/schedule/knob.h"
+
+namespace pallas_sim::schedule {
+namespace {
+
+// A shorter wait is that of an ALU's chain, which the registers that are kept free can hold.
+constexpr double kShortWait = 32;
+constexpr double kShareKeptFree = 0.25;
+constexpr int kEras = 32;
+constexpr double kForever = std::numeric_limits<double>::infinity();
+
+// A task's times if each task had units of its own.
+struct Life {
+  double At(double fraction) const { return std::lerp(begin, end, fraction); }
+
+  double begin = 0;
+  double end = 0;
+  // Nothing slow leads to it, so the compiler can put it just before its first reader.
+  bool can_wait = true;
+  double first_read = kForever;
+  double last_read = 0;
+  double end_of_reads = 0;
+  // When the first of the result has to be there.
+  double birth = 0;
+  double spilled_share = 0;
+};
+
+std::vector<Life> FindLives(const Tasks& tasks) {
+  std::vector<Life> lives(tasks.size());
+  for (size_t i = 0; i < tasks.size(); ++i) {
+    Life& life = lives[i];
+    life.can_wait = tasks[i].latency < kShortWait;
+    for (const Need& need : tasks[i].needs) {
+      const Life& earlier = lives[need.task];
+      const double first = std::max(need.At(0), 1 / std::max(1.0, tasks[need.task].parts));
+      life.begin = std::max(life.begin, earlier.At(first) + need.delay);
+      life.end = std::max(life.end, earlier.At(need.At(1)) + need.delay);
+      life.can_wait &= earlier.can_wait || !need.reads_result;
+    }
+    life.end = std::max(life.end, life.begin + tasks[i].cycles);
+  }
+  for (size_t i = tasks.size(); i-- > 0;) {
+    Life& life = lives[i];
+    life.birth = life.begin + tasks[i].latency;
+    if (life.can_wait && life.first_read < kForever && life.first_read > life.birth) {
+      const double later = life.first_read - life.birth;
+      life.begin += later;
+      life.birth += later;
+      life.end = std::max(life.end + later, life.end_of_reads - (life.last_read - life.first_read));
+    }
+    for (const Need& need : tasks[i].needs) {
+      if (!need.reads_result) continue;
+      Life& read = lives[need.task];
+      read.first_read = std::min(read.first_read, life.begin);
+      read.last_read = std::max(read.last_read, life.begin);
+      read.end_of_reads = std::max(read.end_of_reads, life.end);
+    }
+  }
+  return lives;
+}
+
+// The results with the shortest waits get registers first. Returns whether any is left without.
+bool FindSpills(const Tasks& tasks, std::vector<Life>& lives, double registers) {
+  const auto wait_of = [&](int i) {
+    const bool crosses = tasks[i].is_inherited || tasks[i].is_bequeathed;
+    return crosses ? kForever : lives[i].last_read - lives[i].birth;
+  };
+  std::vector<int> waiting;
+  double length = 1;
+  for (int i = 0; i < std::ssize(tasks); ++i) {
+    length = std::max({length, lives[i].end, lives[i].birth});
+    if (tasks[i].registers > 0 && wait_of(i) >= kShortWait) waiting.push_back(i);
+  }
+  std::ranges::stable_sort(waiting, {}, wait_of);
+  std::array<double, kEras + 1> taken = {};
+  bool spills = false;
+  for (const int i : waiting) {
+    Life& life = lives[i];
+    const double held = tasks[i].registers * std::min(1.0, wait_of(i) / std::max(1.0, life.end - life.begin));
+    const auto era = [&](double time) { return static_cast<size_t>(std::min(1.0, time / length) * kEras); };
+    const size_t first = tasks[i].is_inherited ? 0 : era(life.birth);
+    const size_t last = tasks[i].is_bequeathed ? kEras : std::max(first, era(life.end_of_reads));
+    const std::span<double> eras(&taken[first], last + 1 - first);
+    const double kept = std::clamp(registers - std::ranges::max(eras), 0.0, held);
+    for (double& count : eras) count += kept;
+    life.spilled_share = 1 - kept / held;
+    spills |= life.spilled_share > 0;
+  }
+  return spills;
+}
+
+}  // namespace
+
+Tasks WithSpills(Tasks tasks, const Chip::TensorCore& core, std::vector<int>& places) {
+  places.resize(tasks.size());
+  std::iota(places.begin(), places.end(), 0);
+  std::vector<Life> lives = FindLives(tasks);
+  if (!FindSpills(tasks, lives, core.vector_registers * Knob("REGS", 1 - kShareKeptFree))) return tasks;
+
+  Tasks all;
+  // By task: where its spilled part lies in VMEM once that task has passed, and its latest load.
+  std::vector<Need> stored(tasks.size());
+  std::vector<std::pair<int, double>> loaded(tasks.size(), {-1, -kForever});
+  const auto add = [&](int value, Unit unit, int units, Cycles latency, const Need& need) {
+    const double ops = tasks[value].registers * lives[value].spilled_share;
+    all.push_back({.unit = unit,
+                   .cycles = ops / (units * core.slot_efficiency),
+                   .ops = ops,
+                   .needs = {need},
+                   .parts = tasks[value].parts,
+                   .op = tasks[value].op});
+    return Need{.task = static_cast<int>(all.size()) - 1, .delay = static_cast<double>(latency)};
+  };
+  for (int i = 0; i < std::ssize(tasks); ++i) {
+    Task task = tasks[i];
+    for (Need& need : task.needs) {
+      const int value = std::exchange(need.task, places[need.task]);
+      const Life& life = lives[value];
+      const bool is_late = tasks[value].is_inherited || lives[i].begin - life.birth >= kShortWait;
+      if (!need.reads_result || life.spilled_share == 0 || !is_late) continue;
+      auto& [load, time] = loaded[value];
+      if (std::abs(lives[i].begin - time) >= kShortWait) {
+        load = add(value, Unit::kLoad, core.vector_loads, 0, stored[value]).task;
+        time = lives[i].begin;
+      }
+      need.task = load;
+      need.delay += static_cast<double>(core.load_latency) - tasks[value].latency;
+      need.delay = std::max(0.0, need.delay);
+    }
+    places[i] = static_cast<int>(all.size());
+    all.push_back(std::move(task));
+    stored[i] = {.task = places[i], .delay = tasks[i].latency};
+    if (lives[i].spilled_share > 0 && tasks[i].source == Task::Source::kComputed) {
+      stored[i] = add(i, Unit::kStore, core.vector_stores, core.store_latency, stored[i]);
+      all.back().use.spills = std::llround(all.back().ops);
+    }
+  }
+  return all;
+}
+
+}  // namespace pallas_sim::schedule
