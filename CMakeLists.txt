@@ -5,7 +5,9 @@ option(PALLAS_SIM_TESTS "Build the engine's tests" OFF)
 option(PALLAS_SIM_PYTHON "Build the Python extension" OFF)
 option(PALLAS_SIM_BENCHMARKS "Build the benchmarks of the engine's inner loops" OFF)
 option(PALLAS_SIM_FUZZERS "Build the fuzzers, with Clang and the address sanitizer" OFF)
+option(PALLAS_SIM_UNITY "Compile the files of a folder together, which is far quicker" ON)
 set(PALLAS_SIM_SANITIZE "" CACHE STRING "A sanitizer: address (with undefined behaviour) or thread")
+set(PALLAS_SIM_LIBRARY_SOURCES "" CACHE PATH "For a wheel: build the libraries from the sources here")
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
@@ -13,19 +15,28 @@ endif()
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
+# There are no modules, and looking for them would preprocess each file twice.
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
-# Contraction would make a result depend on the host's instruction set.
-add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare
-                    -ffp-contract=off)
 
-include(cmake/dependencies.cmake)
+if(PALLAS_SIM_LIBRARY_SOURCES)
+  include(cmake/wheel/libraries.cmake)
+else()
+  include(cmake/dependencies.cmake)
+endif()
+
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare)
+# Contraction would make a result depend on the host's instruction set, as would the sign of char.
+add_compile_options(-ffp-contract=off -fsigned-char)
+
 include(cmake/embed.cmake)
 include(cmake/folder.cmake)
 include(cmake/sanitize.cmake)
+include(cmake/unity.cmake)
 
 # Each folder may use only the ones that it links; see docs/architecture.md.
 set(PALLAS_SIM_FOLDERS host sim memory semaphores dma programs checks traces runtime)
@@ -33,7 +44,7 @@ foreach(folder IN LISTS PALLAS_SIM_FOLDERS)
   add_subdirectory(${folder})
 endforeach()
 add_subdirectory(native)
-if(NOT SKBUILD AND NOT PALLAS_SIM_SANITIZE)
+if(NOT SKBUILD AND NOT PALLAS_SIM_SANITIZE AND NOT PALLAS_SIM_LIBRARY_SOURCES)
   include(cmake/install.cmake)
 endif()
 

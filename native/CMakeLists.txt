@@ -1,5 +1,6 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 add_executable(pallas-sim-replay ${sources})
+pallas_sim_unite(pallas-sim-replay)
 target_include_directories(pallas-sim-replay PRIVATE .)
 target_compile_definitions(pallas-sim-replay PRIVATE PALLAS_SIM_VERSION="${PROJECT_VERSION}")
 target_link_libraries(pallas-sim-replay PRIVATE pallas_sim_runtime)

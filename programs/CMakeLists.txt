@@ -15,14 +15,17 @@ target_link_libraries(pallas_sim_programs_ops PRIVATE $<BUILD_INTERFACE:Eigen3::
 # The folders above this one use all of its parts.
 pallas_sim_library(programs "" "" USES programs_compile)
 
+# Highway includes the first three again for each instruction set, and the last configures Eigen.
+set_source_files_properties(
+  simd/gemm_tile.cc simd/transcendental.cc ops/xla_parity/revised_functions.cc
+  ops/reference/arithmetic.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
 if(PALLAS_SIM_SANITIZE)
   return()
 endif()
 
 # The compute ops are plain loops, which these let the compiler vectorise. None changes a result.
-file(GLOB vectorised CONFIGURE_DEPENDS simd/*.cc ops/compute/*.cc ops/numerics/*.cc
-     ops/xla_parity/*.cc)
-set_source_files_properties(
-  ${vectorised}
-  PROPERTIES COMPILE_OPTIONS
-             "-fno-math-errno;-fno-trapping-math;$<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic>")
+foreach(library pallas_sim_programs_simd pallas_sim_programs_ops)
+  target_compile_options(${library} PRIVATE -fno-math-errno -fno-trapping-math
+                                            $<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic>)
+endforeach()

@@ -21,6 +21,9 @@ find_package(nanobind CONFIG REQUIRED PATHS "${nanobind_folder}/cmake" NO_DEFAUL
 file(GLOB sources CONFIGURE_DEPENDS extension/*.cc)
 nanobind_add_module(_engine STABLE_ABI NB_STATIC NB_SUPPRESS_WARNINGS NOMINSIZE NOSTRIP
                     NB_DOMAIN pallas_sim ${sources})
+pallas_sim_unite(_engine)
+# It alone needs XLA's headers, and its handlers are named as the engine's types are.
+set_source_files_properties(extension/ffi_handler.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_include_directories(_engine PRIVATE .)
 target_include_directories(_engine SYSTEM PRIVATE "${jaxlib_folder}/include")
 target_compile_definitions(_engine PRIVATE PALLAS_SIM_VERSION="${PROJECT_VERSION}")

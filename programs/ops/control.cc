@@ -200,7 +200,7 @@ void RequestPState(const ir::Op& /*op*/, OpBuilder& /*builder*/) {}
 
 using enum Effect;
 using enum Trait;
-constexpr auto kOps = std::to_array<OpDefinition>({
+constexpr auto kControlOps = std::to_array<OpDefinition>({
     {"func.return", kControl, Yield, cost::Free, kTerminator},
     {"scf.yield", kControl, Yield, cost::Free, kTerminator},
     {"tpu.yield", kControl, Yield, cost::Free, kTerminator},
@@ -219,6 +219,6 @@ constexpr auto kOps = std::to_array<OpDefinition>({
 
 }  // namespace
 
-std::span<const OpDefinition> ControlOps() { return kOps; }
+std::span<const OpDefinition> ControlOps() { return kControlOps; }
 
 }  // namespace pallas_sim

@@ -164,7 +164,7 @@ void WaitIndirectDma(const ir::Op& op, OpBuilder& builder) {
 
 using enum Effect;
 using enum Trait;
-constexpr auto kOps = std::to_array<OpDefinition>({
+constexpr auto kCopyOps = std::to_array<OpDefinition>({
     {"tpu.enqueue_dma", kStep, EnqueueDma, cost::StartDma, kEnqueueDma},
     {"tpu.wait_dma", kStep, WaitDma, cost::ScalarOp},
     {"tpu.enqueue_indirect_dma", kStep, EnqueueIndirectDma, cost::StartDma, kEnqueueIndirectDma},
@@ -173,6 +173,6 @@ constexpr auto kOps = std::to_array<OpDefinition>({
 
 }  // namespace
 
-std::span<const OpDefinition> CopyOps() { return kOps; }
+std::span<const OpDefinition> CopyOps() { return kCopyOps; }
 
 }  // namespace pallas_sim

@@ -164,7 +164,7 @@ cost::Demand TraceValueCost(const ir::Op& op, const cost::Context& context) {
 
 using enum Effect;
 using enum Trait;
-constexpr auto kOps = std::to_array<OpDefinition>({
+constexpr auto kDebugOps = std::to_array<OpDefinition>({
     {"tpu.log", kLocal, Log, cost::ScalarOp},
     {"tpu.log_buffer", kLocal, LogBuffer, cost::ScalarOp, kLogBuffer},
     {"cf.assert", kLocal, Assert, cost::ScalarOp},
@@ -176,6 +176,6 @@ constexpr auto kOps = std::to_array<OpDefinition>({
 
 }  // namespace
 
-std::span<const OpDefinition> DebugOps() { return kOps; }
+std::span<const OpDefinition> DebugOps() { return kDebugOps; }
 
 }  // namespace pallas_sim

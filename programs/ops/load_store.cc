@@ -338,7 +338,7 @@ void IndexedAccess(const ir::Op& op, OpBuilder& builder) {
 
 using enum Effect;
 using enum Trait;
-constexpr auto kOps = std::to_array<OpDefinition>({
+constexpr auto kLoadStoreOps = std::to_array<OpDefinition>({
     {"memref.load", kLoad, ScalarAccess, cost::Load},
     {"memref.store", kStore, ScalarAccess, cost::Store},
     {"vector.load", kLoad, VectorAccess, cost::Load, kAlignedAccess},
@@ -359,6 +359,6 @@ constexpr auto kOps = std::to_array<OpDefinition>({
 
 }  // namespace
 
-std::span<const OpDefinition> LoadStoreOps() { return kOps; }
+std::span<const OpDefinition> LoadStoreOps() { return kLoadStoreOps; }
 
 }  // namespace pallas_sim

@@ -105,7 +105,7 @@ void FetchAndAdd(const ir::Op& op, OpBuilder& builder) {
 
 using enum Effect;
 using enum Trait;
-constexpr auto kOps = std::to_array<OpDefinition>({
+constexpr auto kSemaphoreOps = std::to_array<OpDefinition>({
     {"tpu.sem_signal", kStep, SemaphoreSignal, cost::ScalarOp},
     {"tpu.sem_wait", kStep, SemaphoreWait, cost::ScalarOp},
     {"tpu.sem_read", kStep, SemaphoreRead, cost::ScalarOp},
@@ -115,6 +115,6 @@ constexpr auto kOps = std::to_array<OpDefinition>({
 
 }  // namespace
 
-std::span<const OpDefinition> SemaphoreOps() { return kOps; }
+std::span<const OpDefinition> SemaphoreOps() { return kSemaphoreOps; }
 
 }  // namespace pallas_sim

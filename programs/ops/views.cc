@@ -206,7 +206,7 @@ void MemorySpaceIs(const ir::Op& op, OpBuilder& builder) {
 
 using enum Effect;
 using enum Trait;
-constexpr auto kOps = std::to_array<OpDefinition>({
+constexpr auto kViewOps = std::to_array<OpDefinition>({
     {"memref.alloca", kLocal, Allocate, cost::Free, kAllocatesArrays},
     {"tpu.alloca_union", kLocal, Allocate, cost::Free, kAllocatesArrays | kUnion},
     {"tpu.sem_alloc", kLocal, Allocate, cost::Free, kAllocatesSemaphores},
@@ -225,6 +225,6 @@ constexpr auto kOps = std::to_array<OpDefinition>({
 
 }  // namespace
 
-std::span<const OpDefinition> ViewOps() { return kOps; }
+std::span<const OpDefinition> ViewOps() { return kViewOps; }
 
 }  // namespace pallas_sim

@@ -21,7 +21,7 @@ using Vector = hn::Vec<Floats>;
 
 // A tile's sums stay in the host's registers, of which AVX-512 and NEON have 32 and AVX2 has 16.
 constexpr int kTileRows = 6;
-constexpr int kTileVectors = HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_NEON ? 4 : 2;
+constexpr int kTileVectors = (HWY_TARGET & (HWY_AVX3 | PALLAS_SIM_NEON_TARGETS)) != 0 ? 4 : 2;
 constexpr int64_t kLanes = hn::MaxLanes(Floats());
 constexpr int64_t kWidth = kTileVectors * kLanes;
 

@@ -1,4 +1,6 @@
-pallas_sim_find(GTest libgmock-dev CONFIG)
+if(NOT TARGET GTest::gmock)
+  pallas_sim_find(GTest libgmock-dev CONFIG)
+endif()
 include(GoogleTest)
 
 # One program for each folder here, named after the folder of the engine that it tests.
@@ -10,6 +12,7 @@ foreach(folder IN LISTS PALLAS_SIM_FOLDERS)
     if(NOT PALLAS_SIM_SANITIZE)
       target_compile_options(${folder}_test PRIVATE -O1)
     endif()
+    pallas_sim_unite(${folder}_test)
     pallas_sim_precompile(${folder}_test test_headers HEADERS <gmock/gmock.h> LINKS GTest::gmock)
     target_include_directories(${folder}_test PRIVATE "${CMAKE_CURRENT_SOURCE_DIR}")
     target_link_libraries(${folder}_test PRIVATE pallas_sim_${folder} GTest::gmock_main)

@@ -115,7 +115,7 @@ void Select(const ir::Op& op, OpBuilder& builder) {
 
 using enum Effect;
 using enum Trait;
-constexpr auto kOps = std::to_array<OpDefinition>({
+constexpr auto kComparisonOps = std::to_array<OpDefinition>({
     {"arith.cmpi", kPure, CompareIntegers, cost::Alu<1>, kArith},
     {"arith.cmpf", kPure, CompareFloats, cost::Alu<1>, kArith},
     {"arith.select", kPure, Select, cost::Bitwise, kArith | kSelect},
@@ -123,6 +123,6 @@ constexpr auto kOps = std::to_array<OpDefinition>({
 
 }  // namespace
 
-std::span<const OpDefinition> ComparisonOps() { return kOps; }
+std::span<const OpDefinition> ComparisonOps() { return kComparisonOps; }
 
 }  // namespace pallas_sim::compute

@@ -119,7 +119,7 @@ void Iota(const ir::Op& op, OpBuilder& builder) {
 
 using enum Effect;
 using enum Trait;
-constexpr auto kOps = std::to_array<OpDefinition>({
+constexpr auto kConstantOps = std::to_array<OpDefinition>({
     {"arith.constant", kPure, Constant, cost::Free, kArith | kConstant},
     {"tpu.iota", kPure, Iota, cost::Iota, kIota},
 });
@@ -135,6 +135,6 @@ bool EmitSharedZeros(const ir::Op& op, OpBuilder& builder) {
   return true;
 }
 
-std::span<const OpDefinition> ConstantOps() { return kOps; }
+std::span<const OpDefinition> ConstantOps() { return kConstantOps; }
 
 }  // namespace pallas_sim::compute

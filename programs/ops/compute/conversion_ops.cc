@@ -130,7 +130,7 @@ void ReducePrecision(const ir::Op& op, OpBuilder& builder) {
 
 using enum Effect;
 using enum Trait;
-constexpr auto kOps = std::to_array<OpDefinition>({
+constexpr auto kConversionOps = std::to_array<OpDefinition>({
     {"arith.extsi", kPure, ResizeInteger<I32>, cost::Convert, kArith | kConvert},
     {"arith.extui", kPure, ResizeInteger<U32>, cost::Convert, kArith | kConvert | kUnsigned},
     {"arith.trunci", kPure, ResizeInteger<U32>, cost::Convert, kArith | kConvert},
@@ -148,6 +148,6 @@ constexpr auto kOps = std::to_array<OpDefinition>({
 
 }  // namespace
 
-std::span<const OpDefinition> ConversionOps() { return kOps; }
+std::span<const OpDefinition> ConversionOps() { return kConversionOps; }
 
 }  // namespace pallas_sim::compute

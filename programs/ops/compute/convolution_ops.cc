@@ -245,12 +245,12 @@ cost::Demand ConvolutionCost(const ir::Op& op, const cost::Context& context) {
 
 using enum Effect;
 using enum Trait;
-constexpr auto kOps = std::to_array<OpDefinition>({
+constexpr auto kConvolutionOps = std::to_array<OpDefinition>({
     {"tpu.conv", kPure, CompileConvolution, ConvolutionCost, kMatrixProduct},
 });
 
 }  // namespace
 
-std::span<const OpDefinition> ConvolutionOps() { return kOps; }
+std::span<const OpDefinition> ConvolutionOps() { return kConvolutionOps; }
 
 }  // namespace pallas_sim::compute

@@ -44,7 +44,7 @@ constexpr auto kRound = [](float x) { return std::trunc(x + std::copysign(0.4999
 
 using enum Effect;
 using enum Trait;
-constexpr auto kOps = std::to_array<OpDefinition>({
+constexpr auto kFloatOps = std::to_array<OpDefinition>({
     {"arith.addf", kPure, CheapLanewise<[](float x, float y) { return x + y; }>, cost::Alu<1>,
      kArith | kAddFloats | kWidens},
     {"arith.subf", kPure, CheapLanewise<[](float x, float y) { return x - y; }>, cost::Alu<1>,
@@ -101,6 +101,6 @@ constexpr auto kOps = std::to_array<OpDefinition>({
 
 }  // namespace
 
-std::span<const OpDefinition> FloatOps() { return kOps; }
+std::span<const OpDefinition> FloatOps() { return kFloatOps; }
 
 }  // namespace pallas_sim::compute

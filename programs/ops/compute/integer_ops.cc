@@ -24,7 +24,7 @@ void Sum(const ir::Op& op, OpBuilder& builder) {
   EmitCheap<kFunction>(op, builder, {.shadow_rule = Kernel::Map(kRule)});
 }
 
-void Multiply(const ir::Op& op, OpBuilder& builder) {
+void MultiplyWrapping(const ir::Op& op, OpBuilder& builder) {
   constexpr auto kRule = [](U32 x, U32 y, U32 sx, U32 sy) {
     return std::min(x | sx, y | sy) == 0 ? 0 : SpreadUpward(sx | sy);
   };
@@ -122,12 +122,12 @@ void CountLeadingZeros(const ir::Op& op, OpBuilder& builder) {
 
 using enum Effect;
 using enum Trait;
-constexpr auto kOps = std::to_array<OpDefinition>({
+constexpr auto kIntegerOps = std::to_array<OpDefinition>({
     {"arith.addi", kPure, Sum<[](U32 x, U32 y) { return x + y; }>, cost::Alu<1>,
      kArith | kLimitedWidths | kAdd | kWidens},
     {"arith.subi", kPure, Sum<[](U32 x, U32 y) { return x - y; }>, cost::Alu<1>,
      kArith | kLimitedWidths | kSubtract},
-    {"arith.muli", kPure, Multiply, cost::Alu<1>, kArith | kLimitedWidths | kMultiply},
+    {"arith.muli", kPure, MultiplyWrapping, cost::Alu<1>, kArith | kLimitedWidths | kMultiply},
     {"arith.mulsi_extended", kPure, MultiplyExtended<I32, int64_t>, cost::Alu<1>, kArith},
     {"arith.mului_extended", kPure, MultiplyExtended<U32, uint64_t>, cost::Alu<1>, kArith},
     {"arith.divsi", kPure, SignedDivision<kSignedQuotient, false>, cost::DivideIntegers,
@@ -163,6 +163,6 @@ constexpr auto kOps = std::to_array<OpDefinition>({
 
 }  // namespace
 
-std::span<const OpDefinition> IntegerOps() { return kOps; }
+std::span<const OpDefinition> IntegerOps() { return kIntegerOps; }
 
 }  // namespace pallas_sim::compute

@@ -135,7 +135,7 @@ cost::Demand MatmulCost(const ir::Op& op, const cost::Context& context) {
 
 using enum Effect;
 using enum Trait;
-constexpr auto kOps = std::to_array<OpDefinition>({
+constexpr auto kMatmulOps = std::to_array<OpDefinition>({
     {"tpu.matmul", kPure, CompileMatmul, MatmulCost, kMatrixProduct | kMatmul},
 });
 
@@ -160,6 +160,6 @@ std::array<Side, 2> SidesOf(const ir::Op& op) {
   return {lhs, rhs};
 }
 
-std::span<const OpDefinition> MatmulOps() { return kOps; }
+std::span<const OpDefinition> MatmulOps() { return kMatmulOps; }
 
 }  // namespace pallas_sim::compute

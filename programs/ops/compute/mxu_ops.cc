@@ -257,7 +257,7 @@ void Dequeue(const ir::Op& op, OpBuilder& builder) {
 }
 
 using enum Effect;
-constexpr auto kOps = std::to_array<OpDefinition>({
+constexpr auto kMxuOps = std::to_array<OpDefinition>({
     {"tpu.matmul_push_rhs", kUnitState, PushRhs, cost::PushWeights},
     {"tpu.matmul_acc_lhs", kUnitState, Accumulate, cost::StreamRows},
     {"tpu.matmul_pop", kUnitState, PopAccumulator, cost::PopSums},
@@ -267,6 +267,6 @@ constexpr auto kOps = std::to_array<OpDefinition>({
 
 }  // namespace
 
-std::span<const OpDefinition> MxuOps() { return kOps; }
+std::span<const OpDefinition> MxuOps() { return kMxuOps; }
 
 }  // namespace pallas_sim::compute

@@ -252,7 +252,7 @@ void UnpackSubelements(const ir::Op& op, OpBuilder& builder) {
 
 using enum Effect;
 using enum Trait;
-constexpr auto kOps = std::to_array<OpDefinition>({
+constexpr auto kPackingOps = std::to_array<OpDefinition>({
     {"arith.bitcast", kPure, BitcastColumns, cost::Free, kArith | kBitcast},
     {"vector.bitcast", kPure, BitcastColumns, cost::Free},
     {"tpu.bitcast", kPure, BitcastRows, cost::Free, kBitcastRows},
@@ -264,6 +264,6 @@ constexpr auto kOps = std::to_array<OpDefinition>({
 
 }  // namespace
 
-std::span<const OpDefinition> PackingOps() { return kOps; }
+std::span<const OpDefinition> PackingOps() { return kPackingOps; }
 
 }  // namespace pallas_sim::compute

@@ -55,13 +55,13 @@ void RandomBits(const ir::Op& op, OpBuilder& builder) {
 }
 
 using enum Effect;
-constexpr auto kOps = std::to_array<OpDefinition>({
+constexpr auto kRandomOps = std::to_array<OpDefinition>({
     {"tpu.prng_set_seed_32", kUnitState, Seed, cost::ScalarOp, Trait::kSeedRandomBits},
     {"tpu.prng_random_bits", kUnitState, RandomBits, cost::Alu<8>},
 });
 
 }  // namespace
 
-std::span<const OpDefinition> RandomOps() { return kOps; }
+std::span<const OpDefinition> RandomOps() { return kRandomOps; }
 
 }  // namespace pallas_sim::compute

@@ -175,7 +175,7 @@ void AllReduce(const ir::Op& op, OpBuilder& builder) {
 
 using enum Effect;
 using enum Trait;
-constexpr auto kOps = std::to_array<OpDefinition>({
+constexpr auto kReductionOps = std::to_array<OpDefinition>({
     {"vector.multi_reduction", kPure, MultiReduction, cost::Reduce, kReduction},
     {"tpu.reduce", kPure, Reduce, cost::Reduce, kReduction},
     {"tpu.reduce_index", kPure, ReduceIndex, cost::ReduceIndex, kReduction | kIndexReduction},
@@ -184,6 +184,6 @@ constexpr auto kOps = std::to_array<OpDefinition>({
 
 }  // namespace
 
-std::span<const OpDefinition> ReductionOps() { return kOps; }
+std::span<const OpDefinition> ReductionOps() { return kReductionOps; }
 
 }  // namespace pallas_sim::compute

@@ -221,7 +221,7 @@ void Sort(const ir::Op& op, OpBuilder& builder) {
 }
 
 using enum Effect;
-constexpr auto kOps = std::to_array<OpDefinition>({
+constexpr auto kScanOps = std::to_array<OpDefinition>({
     {"tpu.scan", kPure, CompileScan, cost::CrossLane},
     {"tpu.scan_count", kPure, ScanCount, cost::CrossLane},
     {"tpu.sort", kPure, Sort, cost::CrossLane},
@@ -229,6 +229,6 @@ constexpr auto kOps = std::to_array<OpDefinition>({
 
 }  // namespace
 
-std::span<const OpDefinition> ScanOps() { return kOps; }
+std::span<const OpDefinition> ScanOps() { return kScanOps; }
 
 }  // namespace pallas_sim::compute

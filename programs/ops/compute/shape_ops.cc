@@ -257,7 +257,7 @@ void Gather(const ir::Op& op, OpBuilder& builder) {
 
 using enum Effect;
 using enum Trait;
-constexpr auto kOps = std::to_array<OpDefinition>({
+constexpr auto kShapeOps = std::to_array<OpDefinition>({
     {"vector.shape_cast", kPure, Reshape, cost::Reshape, kReshape},
     {"tpu.reshape", kPure, Reshape, cost::Reshape, kReshape},
     {"vector.broadcast", kPure, Broadcast, cost::Broadcast, kBroadcast},
@@ -272,6 +272,6 @@ constexpr auto kOps = std::to_array<OpDefinition>({
 
 }  // namespace
 
-std::span<const OpDefinition> ShapeOps() { return kOps; }
+std::span<const OpDefinition> ShapeOps() { return kShapeOps; }
 
 }  // namespace pallas_sim::compute

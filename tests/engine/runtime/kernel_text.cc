@@ -60,7 +60,7 @@ std::shared_ptr<const std::string> Values(size_t bytes, uint32_t fill) {
   return std::make_shared<const std::string>(std::move(values));
 }
 
-std::optional<Capture> LaunchOf(std::string_view text, const Json& head) {
+std::optional<Capture> LaunchWithHead(std::string_view text, const Json& head) {
   Capture capture;
   SessionOptions& options = capture.options;
   options.chip = head.value("chip", "v6e");
@@ -112,7 +112,7 @@ std::optional<Capture> LaunchOf(std::string_view text) {
     return !value.is_number_float();
   };
   try {
-    return LaunchOf(text, Json::parse(head, is_whole));
+    return LaunchWithHead(text, Json::parse(head, is_whole));
   } catch (const Json::exception&) {
     return std::nullopt;
   }

@@ -51,7 +51,7 @@ class OpLog : public Observer {
 };
 
 // A kernel with a result %out and a scratch %scratch, each of four words.
-TextKernel KernelWith(const std::string& body) {
+TextKernel TextKernelWith(const std::string& body) {
   return {.ir = R"("builtin.module"() ({ "func.func"() ({
       ^bb0(%out: memref<4xi32, #tpu.memory_space<vmem>>, %scratch: memref<4xi32, #tpu.memory_space<vmem>>):
       %zero = "arith.constant"() {value = 0 : i32} : () -> i32 loc("k.py":1:1)
@@ -63,7 +63,7 @@ TextKernel KernelWith(const std::string& body) {
 
 // Without the hook, all four ops would be one instruction.
 TextKernel Chain() {
-  return KernelWith(R"(
+  return TextKernelWith(R"(
     %a = "tpu.iota"() {dimensions = [0]} : () -> vector<4xi32> loc("k.py":2:1)
     %b = "arith.addi"(%a, %a) : () -> vector<4xi32> loc("k.py":3:1)
     %c = "arith.muli"(%b, %a) : () -> vector<4xi32> loc("k.py":4:1)
@@ -86,7 +86,7 @@ TEST(OpHook, ShowsEachOpOfAChainWithItsLineAndValues) {
 }
 
 TEST(OpHook, ShowsUndefinedPartsAndEachRefAsItWas) {
-  const std::vector<std::string> ops = OpsOf(KernelWith(R"(
+  const std::vector<std::string> ops = OpsOf(TextKernelWith(R"(
     %a = "tpu.iota"() {dimensions = [0]} : () -> vector<2xi32>
     %three = "tpu.memref_slice"(%scratch, %zero) {operandSegmentSizes = [1, 1, 0]} : () -> memref<3xi32, #tpu.memory_space<vmem>>
     %two = "tpu.memref_slice"(%three, %zero) {operandSegmentSizes = [1, 1, 0]} : () -> memref<2xi32, #tpu.memory_space<vmem>> loc("k.py":2:1)
@@ -100,7 +100,7 @@ TEST(OpHook, ShowsUndefinedPartsAndEachRefAsItWas) {
 }
 
 TEST(OpHook, ShowsEachIterationAndThenTheLoop) {
-  const std::vector<std::string> ops = OpsOf(KernelWith(R"(
+  const std::vector<std::string> ops = OpsOf(TextKernelWith(R"(
     %one = "arith.constant"() {value = 1 : i32} : () -> i32
     %two = "arith.constant"() {value = 2 : i32} : () -> i32
     %last = "scf.for"(%zero, %two, %one, %two) ({ ^bb0(%i: i32, %x: i32):
