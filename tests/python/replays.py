@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -10,12 +11,15 @@ from pathlib import Path
 # The command is where pip installs it, or else where a plain CMake build leaves it.
 _FOLDERS = (Path(sys.executable).parent, Path(__file__).parents[2] / "build" / "native")
 REPLAY = shutil.which("pallas-sim-replay", path=os.pathsep.join(map(str, _FOLDERS)))
+# A command that replays with another build of the engine, such as one for Arm under an emulator.
+OTHER_REPLAY = shlex.split(os.environ.get("PALLAS_SIM_REPLAY", ""))
 
 
 def replay(*arguments, cwd=None, limit=None):
     """`limit` is a flag of prlimit, which does what `ulimit` does."""
     assert REPLAY, "pallas-sim-replay is not built"
-    words = [*(["prlimit", limit] if limit else []), REPLAY, *map(str, arguments)]
+    command = OTHER_REPLAY or [REPLAY]
+    words = [*(["prlimit", limit] if limit else []), *command, *map(str, arguments)]
     return subprocess.run(words, cwd=cwd, capture_output=True, text=True, timeout=300, check=False)
 
 
