@@ -137,7 +137,7 @@ cost::Demand MatmulCost(const ir::Op& op, const cost::Context& context) {
 
 using enum Effect;
 using enum Trait;
-constexpr auto kOps = std::to_array<OpDefinition>({
+constexpr auto kMatmulOps = std::to_array<OpDefinition>({
     {"tpu.matmul", kPure, CompileMatmul, MatmulCost, kMatrixProduct | kMatmul},
 });
 
@@ -167,6 +167,6 @@ bool IsTransposedByMxu(const ir::Value& weights) {
          weights.definition->Integers("permutation") == Shape{1, 0};
 }
 
-std::span<const OpDefinition> MatmulOps() { return kOps; }
+std::span<const OpDefinition> MatmulOps() { return kMatmulOps; }
 
 }  // namespace pallas_sim::compute
