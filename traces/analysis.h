@@ -26,6 +26,8 @@ enum class Activity : uint8_t {
 };
 inline constexpr size_t kActivityCount = 7;
 
+struct Advice;  // traces/advice/advice.h
+
 // An Analysis says where the time of one launch went, on its slowest device.
 struct Analysis {
   struct PathEntry {
@@ -100,6 +102,9 @@ struct LaunchSummary {
   // These are the largest figures of any one device and any one link.
   int64_t peak_vmem_bytes = 0;
   Cycles link_cycles = 0;
+  // Its own, or that of an earlier launch of its kernel. Null if none was taken down.
+  std::shared_ptr<const Advice> advice;
+  int64_t call = 0;
 };
 
 }  // namespace pallas_sim::traces

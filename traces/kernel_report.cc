@@ -4,9 +4,11 @@
 #include <cmath>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "host/text.h"
+#include "traces/advice/advice_text.h"
 #include "traces/json.h"
 #include "traces/verdict.h"
 #include "traces/words.h"
@@ -78,7 +80,12 @@ std::string Text(const LaunchSummary& launch, const Chip& chip, const Utilizatio
   });
   add_rows("stalls", analysis.stalls,
            [&](const Analysis::Stall& stall) { return InWords(analysis, stall); });
-  if (!launch.halted) add_row("to go faster", ToAbsl(bound.advice));
+  if (launch.halted) return text;
+  add_row("experiments", ExperimentsInWords(launch));
+  const char* heading = "to go faster";
+  for (const std::string& line : AdviceInWords(launch, chip, bound.advice)) {
+    add_row(std::exchange(heading, ""), line);
+  }
   return text;
 }
 
@@ -147,7 +154,16 @@ Json EntryJson(const LaunchSummary& launch, const Chip& chip) {
           {"critical_path", PathJson(analysis)},
           {"stalls", StallsJson(analysis)},
           {"cores", CoresJson(analysis)},
+          {"experiments", launch.halted ? "none: it halted" : ExperimentsInWords(launch)},
+          {"advice", AdviceJson(launch, chip)},
           {"text", Text(launch, chip, use, bound)}};
+}
+
+void AddCode(Json& path, SourceFiles& sources) {
+  for (Json& entry : path) {
+    const std::string* code = sources.Line(entry["file"], entry["line"]);
+    if (code != nullptr) entry["code"] = std::string(absl::StripAsciiWhitespace(*code));
+  }
 }
 
 }  // namespace
@@ -157,9 +173,9 @@ std::string KernelJson(const LaunchSummary& launch, const Chip& chip) {
 }
 
 std::vector<std::shared_ptr<const LaunchEntry>> LaunchEntries(
-    std::span<const LaunchSummary> launches, const Chip& chip) {
+    std::span<const LaunchSummary> launches, const Chip& chip, SourceFiles& sources) {
   // By all that KernelJson reads.
-  absl::flat_hash_map<std::tuple<const Analysis*, int, bool, int64_t, Cycles>,
+  absl::flat_hash_map<std::tuple<const Analysis*, int, bool, int64_t, Cycles, const Advice*>,
                       std::shared_ptr<const LaunchEntry>>
       made;
   std::vector<std::shared_ptr<const LaunchEntry>> entries;
@@ -167,9 +183,10 @@ std::vector<std::shared_ptr<const LaunchEntry>> LaunchEntries(
   for (const LaunchSummary& launch : launches) {
     const Analysis& analysis = *launch.analysis;
     auto& entry = made[{&analysis, launch.devices, launch.halted, launch.peak_vmem_bytes,
-                        launch.link_cycles}];
+                        launch.link_cycles, launch.advice.get()}];
     if (entry == nullptr) {
-      const Json json = EntryJson(launch, chip);
+      Json json = EntryJson(launch, chip);
+      AddCode(json["critical_path"], sources);
       entry = std::make_shared<const LaunchEntry>(
           LaunchEntry{analysis.name, analysis.cycles, json["text"], Dump(json)});
     }

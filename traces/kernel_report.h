@@ -13,8 +13,9 @@ namespace pallas_sim::traces {
 // launches that went alike read alike.
 std::string KernelJson(const LaunchSummary& launch, const Chip& chip);
 
-// An entry for each launch. Launches that went alike share one.
+// An entry for each launch. Launches that went alike share one. Each line of its critical
+// path has its `code`, by which `pallas-sim diff` finds it again after an edit has moved it.
 std::vector<std::shared_ptr<const LaunchEntry>> LaunchEntries(
-    std::span<const LaunchSummary> launches, const Chip& chip);
+    std::span<const LaunchSummary> launches, const Chip& chip, SourceFiles& sources);
 
 }  // namespace pallas_sim::traces

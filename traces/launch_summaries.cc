@@ -1,14 +1,33 @@
 #include "traces/launch_summaries.h"
 
 #include <algorithm>
+#include <cstdlib>
 
 namespace pallas_sim::traces {
+
+// From the launch of its kernel that was replayed and is nearest in length.
+void LaunchSummaries::BorrowAdvice(LaunchSummary& launch) const {
+  if (launch.advice != nullptr || launch.halted) return;
+  const auto distance = [&](const Advice& advice) {
+    return std::abs(advice.cycles - launch.analysis->cycles);
+  };
+  for (int64_t repeat = 0; repeat < effort().launches; ++repeat) {
+    const auto found = summary_of_launch_.find({launch.call, repeat});
+    if (found == summary_of_launch_.end()) return;
+    const std::shared_ptr<const Advice>& advice = summaries_[found->second].advice;
+    if (advice == nullptr) continue;
+    if (launch.advice == nullptr || distance(*advice) < distance(*launch.advice)) {
+      launch.advice = advice;
+    }
+  }
+}
 
 std::vector<LaunchSummary> LaunchSummaries::Launches(size_t skip) const {
   const std::lock_guard lock(mutex_);
   std::vector<LaunchSummary> launches(
       summaries_.begin() + static_cast<ptrdiff_t>(std::min(skip, summaries_.size())),
       summaries_.end());
+  for (LaunchSummary& launch : launches) BorrowAdvice(launch);
   std::ranges::stable_sort(launches, {}, [](const LaunchSummary& launch) {
     return std::pair(launch.latest_begin, launch.analysis->device);
   });
@@ -53,6 +72,9 @@ void LaunchSummaries::Add(const LaunchKey& key, const LaunchTally& tally) {
   }
   summary.analysis = *same;
   summary.begin = slowest->launch.begin;
+  summary.call = key.first;
+  const bool is_taped = tally.tape != nullptr && !summary.halted;
+  summary.advice = is_taped ? advisor_.Advise(*tally.tape, summary) : nullptr;
 }
 
 }  // namespace pallas_sim::traces

@@ -126,7 +126,12 @@ CoreTally& Profiler::AddTally(const Core& core) {
 
 void Profiler::OnLaunchBegin(const Core& launcher, const Launch& launch) {
   std::unique_ptr<LaunchTally>& tally = open_[{launch.call, launch.repeat}];
-  if (tally == nullptr) tally = std::make_unique<LaunchTally>();
+  if (tally == nullptr) {
+    tally = std::make_unique<LaunchTally>();
+    if (launch.repeat < summaries_.effort().launches) {
+      tally->tape = std::make_unique<advice::TapeWriter>(launch, summaries_.effort(), slot());
+    }
+  }
   ++tally->running;
   tally->devices.push_back(std::make_unique<DeviceTally>(DeviceTally{.launch = launch}));
   running_[launch.device] = {tally.get(), tally->devices.back().get()};
@@ -155,6 +160,7 @@ void Profiler::OnLaunchEnd(const Core& /*launcher*/, const Launch& launch) {
 }
 
 void Profiler::OnWork(const Core& core, const Work& work) {
+  if (auto* tape = TapeOf(core)) tape->OnWork(core, work);
   CoreTally& tally = TallyOf(core);
   auto entry = tally.block_of_work.find(&work);
   if (entry == tally.block_of_work.end()) [[unlikely]] {
@@ -166,6 +172,7 @@ void Profiler::OnWork(const Core& core, const Work& work) {
 }
 
 void Profiler::OnSignal(const Core& core, const Signal& signal) {
+  if (auto* tape = TapeOf(core)) tape->OnSignal(core, signal);
   CoreTally& tally = TallyOf(core);
   const SemaphoreKind kind = signal.semaphore->kind;
   const Arrival& arrival = signal.arrival;
@@ -179,6 +186,7 @@ void Profiler::OnSignal(const Core& core, const Signal& signal) {
 }
 
 void Profiler::OnTransfer(const Core& core, const Transfer& transfer) {
+  if (auto* tape = TapeOf(core)) tape->OnTransfer(core, transfer);
   CoreTally& tally = TallyOf(core);
   LaunchTally& launch = LaunchOf(core);
   const bool crosses_links = !transfer.times.links.empty();
@@ -202,6 +210,7 @@ void Profiler::OnTransfer(const Core& core, const Transfer& transfer) {
 }
 
 void Profiler::OnWait(const Core& core, const Wait& wait) {
+  if (auto* tape = TapeOf(core)) tape->OnWait(core, wait);
   if (wait.cause == nullptr || core.now == wait.began_at) return;
   CoreTally& tally = TallyOf(core);
   LaunchTally& launch = LaunchOf(core);
@@ -240,6 +249,36 @@ void Profiler::OnDeadlock(std::span<const Stall> stalls, std::span<const Absence
     TallyOf(*stall.core);
     running_[stall.core->id.device].blocked.push_back({stall.core, stall.site, stall.core->now});
   }
+}
+
+void Profiler::OnAllocate(const Core& launcher, const Buffer& buffer) {
+  buffer.watchers.Set(slot(), TapeOf(launcher) != nullptr && !buffer.read_only);
+}
+
+void Profiler::OnAccess(const Core& core, const Access& access) {
+  if (auto* tape = TapeOf(core)) return tape->OnAccess(core, access);
+  access.buffer->watchers.Set(slot(), false);
+}
+
+void Profiler::OnEnterScope(const Core& core, const Buffer& buffer) {
+  if (auto* tape = TapeOf(core)) tape->OnScopeEdge(core, buffer);
+}
+
+void Profiler::OnLeaveScope(const Core& core, const Buffer& buffer) {
+  if (auto* tape = TapeOf(core)) tape->OnScopeEdge(core, buffer);
+}
+
+void Profiler::OnGridStepBegin(const Core& core) {
+  if (auto* tape = TapeOf(core)) tape->OnGridStepBegin(core);
+}
+
+void Profiler::OnGridStepEnd(const Core& core) {
+  if (auto* tape = TapeOf(core)) tape->OnGridStepEnd(core);
+}
+
+void Profiler::OnSemaphoreRead(const Core& core, const Semaphore& /*semaphore*/) {
+  if (auto* tape = TapeOf(core))
+    tape->Refuse("it polls a semaphore, so its path depends on timing");
 }
 
 }  // namespace pallas_sim::traces

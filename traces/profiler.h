@@ -20,6 +20,7 @@ class Profiler : public Observer {
       : running_(device_count), summaries_(summaries) {}
 
   bool WantsWork() const override { return true; }
+  bool WantsAccesses() const override { return true; }
   void OnLaunchBegin(const Core& launcher, const Launch& launch) override;
   void OnLaunchEnd(const Core& launcher, const Launch& launch) override;
   void OnWork(const Core& core, const Work& work) override;
@@ -27,6 +28,14 @@ class Profiler : public Observer {
   void OnTransfer(const Core& core, const Transfer& transfer) override;
   void OnWait(const Core& core, const Wait& wait) override;
   void OnDeadlock(std::span<const Stall> stalls, std::span<const Absence> absent) override;
+  // The rest are only for the tape.
+  void OnAllocate(const Core& launcher, const Buffer& buffer) override;
+  void OnAccess(const Core& core, const Access& access) override;
+  void OnEnterScope(const Core& core, const Buffer& buffer) override;
+  void OnLeaveScope(const Core& core, const Buffer& buffer) override;
+  void OnGridStepBegin(const Core& core) override;
+  void OnGridStepEnd(const Core& core) override;
+  void OnSemaphoreRead(const Core& core, const Semaphore& semaphore) override;
 
  private:
   // A core that will never return from a wait.
@@ -45,6 +54,12 @@ class Profiler : public Observer {
   CoreTally& TallyOf(const Core& core);
   CoreTally& AddTally(const Core& core);
   LaunchTally& LaunchOf(const Core& core) { return *running_[core.id.device].launch; }
+  // Null unless the core's launch is being taken down.
+  advice::TapeWriter* TapeOf(const Core& core) {
+    const LaunchTally* launch = running_[core.id.device].launch;
+    advice::TapeWriter* tape = launch != nullptr ? launch->tape.get() : nullptr;
+    return tape != nullptr && tape->refusal().empty() ? tape : nullptr;
+  }
 
   // By device.
   std::vector<Running> running_;

@@ -82,6 +82,9 @@ struct Recorder::State {
       : options(std::move(options)),
         chip(chip),
         topology(topology),
+        sources(this->options.sources),
+        summaries({this->options.advises_fully ? traces::kFullEffort : traces::kPlainEffort, chip,
+                   topology}),
         profiler(topology.device_count(), summaries) {}
 
   absl::Status OpenTimelines();
@@ -89,6 +92,7 @@ struct Recorder::State {
   const RecorderOptions options;
   const Chip& chip;
   const Topology& topology;
+  SourceFiles sources;
   traces::LaunchSummaries summaries;
   traces::Profiler profiler;
   // Those that are not allowed.
@@ -162,7 +166,7 @@ Recorder::Recorder(std::unique_ptr<State> state) : state_(std::move(state)) {}
 Recorder::~Recorder() = default;
 
 std::vector<std::shared_ptr<const LaunchEntry>> Recorder::Launches(size_t skip) const {
-  return traces::LaunchEntries(state_->summaries.Launches(skip), state_->chip);
+  return traces::LaunchEntries(state_->summaries.Launches(skip), state_->chip, state_->sources);
 }
 
 std::unique_ptr<Observer> Recorder::ProfilerForAnotherThread() {

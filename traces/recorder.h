@@ -31,6 +31,8 @@ struct RecorderOptions {
   // apart from the others', so that the traces can be joined end to end.
   std::string process_name;
   int process_number = 0;
+  // Make the experiments behind the advice on every launch, and on long ones too.
+  bool advises_fully = false;
 };
 
 // One entry of the report's `kernels`.

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "traces/advice/tape_writer.h"
 #include "traces/analysis.h"
 #include "traces/path.h"
 
@@ -77,6 +78,8 @@ struct LaunchTally {
   std::vector<std::unique_ptr<DeviceTally>> devices;
   absl::flat_hash_map<const Core*, CoreTally*> cores;
   int running = 0;
+  // Null unless there are to be experiments on the launch.
+  std::unique_ptr<advice::TapeWriter> tape;
 
   absl::flat_hash_map<int, int64_t> hbm_bytes_of_device;
   // The key is the link's chip, axis and direction.

@@ -18,17 +18,17 @@ constexpr std::array<Bound, kUnitCount> kUnitBounds = {{
 constexpr Bound kPaddedMxu = {"mxu", "the MXU",
                               "it is busy but far from its peak: use larger or narrower operands"};
 constexpr Bound kOpLatency = {"op-latency", "the latency of ops",
-                              "no unit is full: use larger blocks, or unroll the loop"};
+                              "no unit is full: give each step more independent work"};
 constexpr Bound kOverhead = {"overhead", "the fixed cost of the launch and its steps",
                              "do more in each launch and each grid step"};
 constexpr Bound kHbm = {"hbm", "HBM bandwidth",
                         "move fewer bytes: reuse larger blocks, fuse, or use a narrower type"};
 constexpr Bound kDmaLatency = {"dma-latency", "waiting for copies",
-                               "start copies earlier (more buffers), or make each one larger"};
+                               "make each copy larger, or find other work to do meanwhile"};
 constexpr Bound kLinks = {"links", "link bandwidth",
                           "send fewer bytes, or spread them over more directions and axes"};
 constexpr Bound kLinkLatency = {"link-latency", "the latency of remote copies",
-                                "keep more copies in flight, or make each one larger"};
+                                "send fewer and larger copies"};
 constexpr Bound kSynchronization = {"synchronization", "waiting for other cores",
                                     "signal earlier, or synchronize less often"};
 

@@ -98,6 +98,7 @@ void BindOptions(nb::module_& module) {
       .def_rw("devices", &RecorderOptions::devices)
       .def_rw("from_seconds", &RecorderOptions::from_seconds)
       .def_rw("to_seconds", &RecorderOptions::to_seconds)
+      .def_rw("advises_fully", &RecorderOptions::advises_fully)
       .def_rw("process_name", &RecorderOptions::process_name)
       .def_rw("process_number", &RecorderOptions::process_number);
   nb::class_<SessionOptions>(module, "SessionOptions")

@@ -96,6 +96,7 @@ void BindReport(nb::module_& module) {
       .def("drop_rules", [](Report& self) { self.rules.clear(); })
       .def("merge", &Report::Merge)
       .def("set_origin", &Report::SetOrigin)
+      .def("mark_launches", &Report::MarkLaunches)
       .def("serialize", &Report::Serialize)
       .def_static("deserialize",
                   [](std::string_view text) { return Unwrap(Report::Deserialize(text)); })

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from pallas_sim import _engine, _options, _script, _terminal
+from pallas_sim import _diff, _engine, _options, _script, _terminal
 from pallas_sim._errors import UsageError, kinds_of
 from pallas_sim._run import Simulation
 
@@ -21,6 +21,7 @@ examples:
   pallas-sim run --schedules 20 -m pkg.bench -n 3   twenty schedules of a module
   pallas-sim run --capture bug.capture kernel.py    one file for pallas-sim-replay
   pallas-sim debug -c 'b 31' -c c kernel.py         stop inside a kernel
+  pallas-sim diff before.json after.json            compare two runs' reports
   pytest --pallas-sim=v6e tests/                    check a test suite
 
 exit status:
@@ -32,6 +33,7 @@ exit status:
 class Status(enum.IntEnum):
     CLEAN = 0
     SCRIPT_FAILED = 1
+    SLOWER = 1
     USAGE = 2
     ERROR_FINDING = 3
     NOT_SIMULATED = 4
@@ -62,6 +64,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"pallas-sim {_engine.version}")
     commands = parser.add_subparsers(dest="command", required=True)
     commands.add_parser("chips", help="list the chips")
+    _diff.add_arguments(commands.add_parser("diff", help="show two reports side by side"))
     run = commands.add_parser(
         "run",
         help="run a script on a simulated slice",
@@ -106,6 +109,8 @@ def main(given: Sequence[str] | None = None) -> int:
             from pallas_sim._debug import command
 
             return command.main(flags)
+        if flags.command == "diff":
+            return Status.CLEAN if _diff.main(flags) else Status.SLOWER
         return _list_chips() if flags.command == "chips" else _run(flags)
     except UsageError as error:
         _terminal.say(f"pallas-sim: {error}")

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from pallas_sim import _options, _run, _simulate
+from pallas_sim import _display, _options, _run, _simulate
 from pallas_sim._errors import UsageError
 from pallas_sim._report import Record
 
@@ -18,6 +18,9 @@ class Estimate:
     # As in `Run`.
     kernels: list[Record] = dataclasses.field(repr=False)
     findings: list[Record] = dataclasses.field(repr=False)
+
+    def _repr_html_(self) -> str:
+        return _display.estimate_html(self)
 
 
 def estimate(

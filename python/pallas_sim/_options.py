@@ -71,6 +71,9 @@ class Options:
         "N",
         int,
     )
+    advise: bool = _option(
+        False, "make the experiments behind the advice on every launch, however long"
+    )
     label_prints: bool = _option(
         False, "begin each debug_print with its line, device, core and grid step"
     )
@@ -184,6 +187,7 @@ class Options:
         session.engine.threads = self.threads or fair_share_of_cores()
         session.recorder.trace_path = os.fspath(self.trace or "")
         session.recorder.html_path = os.fspath(self.html or "")
+        session.recorder.advises_fully = bool(self.advise)
         session.recorder.kernel_glob = self.trace_kernel
         session.recorder.devices = list(self.trace_devices)
         session.recorder.from_seconds, session.recorder.to_seconds = self.trace_window

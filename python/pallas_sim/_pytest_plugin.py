@@ -4,12 +4,12 @@ import dataclasses
 import os
 import sys
 import traceback
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from typing import Any
 
 import pytest
 
-from pallas_sim import _allow, _engine, _options, _report, _terminal, _xdist
+from pallas_sim import _allow, _engine, _options, _pytest_launches, _report, _terminal, _xdist
 from pallas_sim._errors import UsageError
 from pallas_sim._run import Role, Simulation
 
@@ -21,6 +21,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("pallas-sim", "running Pallas TPU kernels on a simulator")
     group.addoption("--pallas-sim", metavar="CHIP", help="run on this chip, such as v6e")
     _options.add_flags(group.addoption, _PREFIX)
+    _pytest_launches.add_options(group)
     group.addoption("--pallas-sim-debug", action="store_true", help="stop inside kernels")
     group.addoption(
         "--pallas-sim-debug-command", action="append", default=[], metavar="COMMAND",
@@ -52,10 +53,21 @@ def _start(config: pytest.Config, flags: Any) -> None:
 
             under_pytest.start(config, flags.pallas_sim_debug_command, _has_workers(flags))
         plugin = _Plugin(options, config, _has_workers(flags))
+        config.add_cleanup(plugin.finish)
+        log = _pytest_launches.LaunchLog(plugin.simulation, flags, bool(_worker_name()))
     except UsageError as error:
         raise pytest.UsageError(f"pallas-sim: {error}") from None
-    config.add_cleanup(plugin.finish)
     config.pluginmanager.register(plugin, _PREFIX)
+    config.pluginmanager.register(log, _pytest_launches.NAME)
+
+
+@pytest.fixture
+def pallas_sim_launches(pytestconfig: pytest.Config) -> Sequence[_report.Record]:
+    """The report's entry for each of the test's launches so far. It needs --pallas-sim."""
+    log = pytestconfig.pluginmanager.get_plugin(_pytest_launches.NAME)
+    if log is None:
+        pytest.skip("pallas_sim_launches needs --pallas-sim=CHIP")
+    return _pytest_launches.Launches(log)
 
 
 def _has_workers(flags: Any) -> bool:
@@ -183,6 +195,8 @@ class _Plugin:
             test = _terminal.printable(finding.test) or "outside any test"
             terminalreporter.write_line(f"{test}\n{text}\n")
         terminalreporter.write_line(report.summary())
+        for line in config.pluginmanager.getplugin(_pytest_launches.NAME).summary():
+            terminalreporter.write_line(line)
         for problem in self.simulation.problems:
             terminalreporter.write_line(f"pallas-sim: {problem}", red=True)
 

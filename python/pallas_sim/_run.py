@@ -49,6 +49,8 @@ class Simulation:
         self.announce: Callable[[_engine.Report], None] = lambda _: None
         # Likewise when the process ends abruptly. It also turns the exit status into the final one.
         self.announce_abruptly: Callable[[_engine.Report, int], int] = _print_report
+        # It sees each launch before the report does, of child processes and nested runs too.
+        self.note_launches: Callable[[_engine.Report], None] = lambda _: None
         self.owns_process = False
         # Outputs that could not be written.
         self.problems: list[str] = []
@@ -146,23 +148,30 @@ class Simulation:
                 self.keep(self.take_findings(settles=False))
                 self.send_to_parent()
 
-    def _gather(self) -> None:
+    def gather(self) -> None:
         """Takes the new launches, and what the children have reported."""
-        if self._concluded:
-            return
+        with self._lock:
+            if not self._concluded:
+                self._gather()
+
+    def _gather(self) -> None:
         launches = self.session.launches(self._launches_taken)
         self._launches_taken += launches.launch_count
         launches.interpreted, self._target.interpreted = self._target.interpreted, 0
-        self._own.merge(launches)
+        self._own.merge(self._noted(launches))
         if self.options._counts_coverage:
             self._own.merge(_engine.take_coverage(self.session))
         if self._children is not None:
-            self._own.merge(self._children.collect())
+            self._own.merge(self._noted(self._children.collect()))
+
+    def _noted(self, report: _engine.Report) -> _engine.Report:
+        self.note_launches(report)
+        return report
 
     def report(self, *, with_nested: bool = True) -> _engine.Report:
         """Everything so far."""
         with self._lock:
-            self._gather()
+            self.gather()
             report = _engine.Report()
             report.timing_only = bool(self.options.timing_only)
             report.merge(self._own)
@@ -185,7 +194,7 @@ class Simulation:
             report = _engine.Report() if self._concluded else self.session.findings(self.policy())
             self._keys_seen.update(finding.key for finding in report.findings)
             if self._children is not None and not self._concluded:
-                report.merge(self._children.collect())
+                report.merge(self._noted(self._children.collect()))
             return report
 
     def take_nested(self) -> _engine.Report:
@@ -228,7 +237,7 @@ class Simulation:
         with self._lock:
             if self._parent is None or self.role is Role.NESTED:
                 return
-            self._gather()
+            self.gather()
             report, self._own = self._own, _engine.Report()
             report.merge(self._nested)
             self._nested = _engine.Report()
@@ -255,7 +264,7 @@ class Simulation:
             self.problems += _report.attempt(self.session.finish)
             self._hashes = self.session.result_hashes()
             self.keep(self.take_findings())
-            self._gather()
+            self.gather()
             if self._debugged is not None:
                 self._debugged.end(self._own)
             self._concluded = True
@@ -282,7 +291,7 @@ class Simulation:
         if self._outer is not None:
             report.set_origin(self._beside(self._outer._options_for_children()), True)
             with self._outer._lock:
-                self._outer._nested.merge(report)
+                self._outer._nested.merge(self._outer._noted(report))
         elif self._parent is not None:
             report.set_origin(self._beside(self._parent.options), True)
             self._parent.send(report)

@@ -54,9 +54,10 @@ def simulate(chip: _options.Path = "v6e", **options: Any) -> Iterator[_run.Run]:
         chip: A chip's name, such as "v5p", or the path of a chip file.
         **options: The flags of `pallas-sim run`, with underscores: `devices`, `topology`, `seed`,
             `strict`, `numerics`, `witness`, `orders`, `timing_only`, `fill_nan`, `precision`,
-            `spin_budget`, `threads`, `label_prints`, `watchdog`, `report`, `sarif`, `trace`,
-            `html`, `capture`, `coverage`, `trace_kernel`, `trace_devices` and `trace_window`. Also
-            `allow`, a list of rules such as `{"kind": "race", "file": "k.py", "line": 31}`.
+            `advise`, `spin_budget`, `threads`, `label_prints`, `watchdog`, `report`, `sarif`,
+            `trace`, `html`, `capture`, `coverage`, `trace_kernel`, `trace_devices` and
+            `trace_window`. Also `allow`, a list of rules such as
+            `{"kind": "race", "file": "k.py", "line": 31}`.
 
     Raises:
         UsageError: For a bad option, or a JAX that is not supported.

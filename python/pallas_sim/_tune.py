@@ -8,7 +8,7 @@ import pickle
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from pallas_sim import _estimate, _jobs, _options, _run, _terminal
+from pallas_sim import _display, _estimate, _jobs, _options, _run, _terminal
 from pallas_sim._errors import UsageError
 from pallas_sim._report import Record
 
@@ -27,6 +27,8 @@ class Trial:
     seconds: float | None = None
     reason: str | None = None
     message: str = ""
+    # As in `Estimate`. It is empty for a candidate that was set aside.
+    kernels: list[Record] = dataclasses.field(default_factory=list, repr=False, compare=False)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,6 +55,9 @@ class Tuning:
             lines.append(f"{trial.reason:>17}  {trial.config}: {headline}")
         lines += [f"{'unfinished':>17}  {config}" for config in self.unfinished]
         return "\n".join(map(_terminal.printable, lines))
+
+    def _repr_html_(self) -> str:
+        return _display.tuning_html(self)
 
 
 def tune(
@@ -130,7 +135,7 @@ def _try(problem: bytes, config: bytes) -> Trial:
             result = _estimate.measure(
                 fn, args, pickle.loads(config), options, findings, _run.Role.PRIVATE
             )
-        trial, findings = Trial({}, result.seconds), result.findings
+        trial, findings = Trial({}, result.seconds, kernels=result.kernels), result.findings
     except Exception as error:
         trial = Trial({}, reason="lowering-failed", message=f"{type(error).__name__}: {error}")
     # Warnings count too: without values, a race between two writes is no more than one.

@@ -112,6 +112,7 @@ void Fields(Is<RecorderOptions> auto& options, auto field) {
   field("devices", options.devices);
   field("from_seconds", options.from_seconds);
   field("to_seconds", options.to_seconds);
+  field("advises_fully", options.advises_fully, kMayBeMissing);
 }
 
 void Fields(Is<SessionOptions> auto& options, auto field) {

@@ -167,20 +167,24 @@ void Report::Merge(const Report& other) {
   AddCoverage(other.coverage, coverage);
 }
 
+void Report::MarkLaunches(const std::string& key, const std::string& value) {
+  distinct_launches_.clear();
+  launches = MapDistinct(std::move(launches), [&](const Launch& launch) {
+    LaunchEntry entry = *launch;
+    Json json = Json::parse(entry.json);
+    json.emplace(key, value);
+    entry.json = Dump(json);
+    return Share(std::make_shared<const LaunchEntry>(std::move(entry)));
+  });
+}
+
 void Report::SetOrigin(const std::string& origin, bool nested) {
   for (ReportedFinding& finding : findings) {
     finding.AddNote("it comes from " + origin);
     if (finding.origin.empty()) finding.origin = origin;
     finding.nested = finding.nested || nested;
   }
-  distinct_launches_.clear();
-  launches = MapDistinct(std::move(launches), [&](const Launch& launch) {
-    LaunchEntry entry = *launch;
-    Json json = Json::parse(entry.json);
-    json.emplace("origin", origin);
-    entry.json = Dump(json);
-    return Share(std::make_shared<const LaunchEntry>(std::move(entry)));
-  });
+  MarkLaunches("origin", origin);
   if (nested && (!launches.empty() || !findings.empty())) nested_runs.insert(origin);
 }
 

@@ -70,6 +70,8 @@ class Report {
   void Merge(const Report& other);
   // Says of all that is here so far where it comes from, such as "a child process".
   void SetOrigin(const std::string& origin, bool nested);
+  // Gives the key to each launch that is here so far, unless it has it.
+  void MarkLaunches(const std::string& key, const std::string& value);
 
   // Writes report version 1.
   void Write(OutputFile& file) const;

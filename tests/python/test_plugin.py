@@ -87,3 +87,42 @@ def test_an_unknown_chip_is_a_usage_error(run_pytest):
     done = run_pytest("", "--pallas-sim=v9")
     assert done.returncode == pytest.ExitCode.USAGE_ERROR
     assert "v6e" in done.stderr
+
+
+TIMED_SUITE = """
+import numpy as np, pallas_sim
+import sample_kernels as kernels
+
+def test_grows(pallas_sim_launches):
+    assert not pallas_sim_launches
+    kernels.add_one(np.zeros((ROWS, 128), np.float32))
+    [launch] = pallas_sim_launches
+    assert (launch.name, launch.test) == ("add_one", "test_suite.py::test_grows")
+
+def test_estimates(pallas_sim_launches):
+    estimate = pallas_sim.estimate(kernels.clean, kernels.TILE)
+    assert [launch.cycles for launch in pallas_sim_launches] == [estimate.cycles]
+"""
+
+
+def test_a_baseline_fails_the_test_that_has_become_slower(run_pytest, tmp_path):
+    flags = ["--pallas-sim=v6e", "--pallas-sim-baseline=cycles.json", "--pallas-sim-report=r.json"]
+    stored = run_pytest("ROWS = 8" + TIMED_SUITE, *flags, "--pallas-sim-update-baseline", "-n", "1")
+    assert "2 passed" in stored.stdout
+    baseline = (tmp_path / "cycles.json").read_text()
+    launches = json.loads((tmp_path / "r.json").read_text())["kernels"]
+    [tests] = json.loads(baseline)["slices"].values()
+    assert tests == {launch["test"]: {launch["name"]: launch["cycles"]} for launch in launches}
+
+    new_test = "def test_new(): kernels.clean(kernels.TILE)"
+    slower = run_pytest("ROWS = 4096" + TIMED_SUITE + new_test, *flags)
+    assert re.findall(r"(?m)^FAILED test_suite.py::(\w+)", slower.stdout) == ["test_grows"]
+    assert f"`add_one`: {tests['test_suite.py::test_grows']['add_one']:,} -> " in slower.stdout
+    assert "NOT GUARDED: 1 test" in slower.stdout
+    assert (tmp_path / "cycles.json").read_text() == baseline
+
+
+def test_a_baseline_that_is_missing_is_a_usage_error(run_pytest):
+    done = run_pytest("", "--pallas-sim=v6e", "--pallas-sim-baseline=cycles.json")
+    assert done.returncode == pytest.ExitCode.USAGE_ERROR
+    assert "--pallas-sim-update-baseline" in done.stderr

@@ -1,6 +1,8 @@
 """`tune` ranks what works, sets aside what does not, and loses nothing that has finished."""
 
 import concurrent.futures
+import functools
+import html
 import multiprocessing
 import os
 import re
@@ -123,3 +125,20 @@ def test_the_code_in_the_manual_runs(capsys):
     lines = capsys.readouterr().out.splitlines()
     assert lines[-2].split()[0] == "memory-exceeded"
     assert lines[-1] == "{'rows': 128}"
+
+
+def test_trials_keep_their_analysis_and_a_notebook_shows_it_as_text(threads):
+    candidates = [{"rows": 128}, {"rows": 2048}, {"rows": "<script>"}]
+    tuning = pallas_sim.tune(tunable, candidates, X, executor=threads, progress=False)
+    page = tuning._repr_html_()
+    for trial in tuning.ranked:
+        [launch] = trial.kernels
+        assert launch.seconds == trial.seconds
+        assert html.escape(launch.text) in page
+    assert (len(tuning.ranked), reasons(tuning)) == (2, ["lowering-failed"])
+    assert "&lt;script&gt;" in page
+    assert "<script>" not in page
+
+    estimate = pallas_sim.estimate(functools.partial(tunable, rows=128), X)
+    assert f"{estimate.seconds * 1e6:,.1f} us" in estimate._repr_html_()
+    assert html.escape(estimate.kernels[0].text) in estimate._repr_html_()

@@ -10,6 +10,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "host/source_files.h"
+#include "traces/advice/advice_text.h"
 #include "traces/kernel_report.h"
 #include "traces/verdict.h"
 #include "traces/web_files.h"
@@ -53,7 +54,7 @@ Json ToJson(const Kernel& kernel, const Chip& chip) {
   json["total_cycles"] = kernel.cycles;
   json["begin"] = launch.begin;
   json["bound_words"] = bound.words;
-  json["advice"] = bound.advice;
+  json["advice_lines"] = AdviceInWords(launch, chip, bound.advice);
   Json& lines = json["lines"] = Json::array();
   for (const Analysis::Line& line : launch.analysis->lines) {
     if (line.site == nullptr) continue;

@@ -41,11 +41,22 @@ function shareTable(kernel, entries) {
   return element("table", {}, shown.slice(0, ENTRIES_SHOWN).map(row));
 }
 
+const titled = (heading, ...content) => element("div", {}, element("h3", {}, heading), content);
+
+function adviceList(kernel) {
+  const item = (text, i) =>
+    element("li", {}, i < kernel.advice.length ? sourceLink(kernel.advice[i], text, kernel) : text);
+  return titled(
+    "To go faster",
+    element("ul", {}, kernel.advice_lines.map(item)),
+    muted(`Experiments: ${kernel.experiments}.`),
+  );
+}
+
 function kernelCard(kernel) {
   const devices = kernel.devices > 1 ? ` on ${kernel.devices} devices` : "";
   const hasCopies = kernel.critical_path.some(({ activity }) => activity.endsWith("copy"));
   const note = hasCopies && muted("A copy counts from its start, not only while a core waits.");
-  const part = (heading, ...content) => element("div", {}, element("h3", {}, heading), content);
   return [
     element(
       "h2",
@@ -53,13 +64,13 @@ function kernelCard(kernel) {
       `${kernel.name}: ${timeInWords(kernel.cycles)}${devices}, ${verdictOf(kernel)}`,
     ),
     kernel.launches > 1 && muted(`The longest of ${withCommas(kernel.launches)} launches.`),
-    !kernel.halted && element("p", {}, `To go faster: ${kernel.advice}.`),
+    !kernel.halted && adviceList(kernel),
     element(
       "div",
       { className: "columns" },
-      part("Use of the peak rate", useTable(kernel)),
-      part("Critical path: what decides the time", shareTable(kernel, kernel.critical_path), note),
-      part("Longest stalls", shareTable(kernel, kernel.stalls)),
+      titled("Use of the peak rate", useTable(kernel)),
+      titled("Critical path: what decides the time", shareTable(kernel, kernel.critical_path), note),
+      titled("Longest stalls", shareTable(kernel, kernel.stalls)),
     ),
   ];
 }
