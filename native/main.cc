@@ -71,9 +71,10 @@ ExitStatus Run(const Flags& flags) {
 
   Report report;
   report.timing_only = capture->options.engine.timing_only;
-  (*session)->Inspect([&](FindingLog& log, const Recorder& recorder) {
+  (*session)->Inspect([&](FindingLog& log, Recorder& recorder) {
     report.AddFindings(log);
     report.AddLaunches(recorder);
+    report.program = recorder.TakePrograms();
   });
   if (*report_file != nullptr) {
     report.Write(**report_file);

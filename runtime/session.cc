@@ -19,6 +19,7 @@
 #include "runtime/debug/live_run.h"
 #include "runtime/errors.h"
 #include "runtime/launch_coordinator.h"
+#include "runtime/plans/program_clock.h"
 #include "sim/random.h"
 
 namespace pallas_sim {
@@ -90,6 +91,8 @@ struct Session::State {
                     {options.idle_timeout, options.launch_timeout}) {}
 
   void AddSideMachines(const SessionOptions& options);
+  // Returns `done`, which now also tells the program's clock of the launch's end.
+  Done PlaceInProgram(const KernelCall& call, int device, Done done);
 
   const Chip chip;
   const Topology topology;
@@ -118,6 +121,10 @@ struct Session::State {
   std::optional<Checks> checks;
   std::unique_ptr<Recorder> recorder;
   Machine machine;
+  std::map<int64_t, std::shared_ptr<const Plan>> plans;
+  int64_t plans_added = 0;
+  int64_t plans_begun = 0;
+  std::optional<ProgramClock> program_clock;
   OtherSchedules other_schedules;
   // Each is for one thread at a time, which needs no lock.
   std::deque<SideMachine> sides;
@@ -138,6 +145,19 @@ void Session::State::AddSideMachines(const SessionOptions& options) {
                            .profiler = std::move(profiler),
                            .on_launch = [this](const auto* begun) { watch.Tell(begun); }}));
   }
+}
+
+Session::Done Session::State::PlaceInProgram(const KernelCall& call, int device, Done done) {
+  const std::lock_guard lock(machine_mutex);
+  std::function<void()> end = program_clock->BeginLaunch(call, device);
+  if (end == nullptr) return done;
+  return [this, end = std::move(end), done = std::move(done)](absl::Status status) {
+    {
+      const std::lock_guard lock(machine_mutex);
+      if (!finished) end();
+    }
+    done(std::move(status));
+  };
 }
 
 // The rest of the slots are for the checks and the traces.
@@ -188,6 +208,7 @@ absl::StatusOr<std::unique_ptr<Session>> Session::Create(SessionOptions options)
       Recorder::Create(std::move(options.recorder), state->chip, state->topology, state->events);
   if (!recorder.ok()) return recorder.status();
   state->recorder = *std::move(recorder);
+  state->program_clock.emplace(state->machine, *state->recorder);
   for (Observer* observer : options.observers) state->events.Subscribe(*observer);
   if (options.has_thread_per_device) state->AddSideMachines(options);
   return std::unique_ptr<Session>(new Session(std::move(state)));
@@ -260,8 +281,43 @@ void Session::Launch(int64_t call, int device, std::vector<HostArray> operands,
   if (state.capture != nullptr) {
     done = state.capture->Launch(call, device, operands, results, std::move(done));
   }
+  done = state.PlaceInProgram(*found, device, std::move(done));
   state.coordinator.Launch({found, device, repeat, std::move(operands), std::move(results)},
                            std::move(done));
+}
+
+absl::StatusOr<int64_t> Session::AddPlan(std::string_view json) {
+  absl::StatusOr<Plan> plan = Plan::Parse(json, state_->topology.device_count());
+  if (!plan.ok()) return plan.status();
+  std::set<std::string> files = {plan->peak_file};
+  for (const XlaOp& op : plan->ops) files.insert(op.file);
+  const std::lock_guard lock(state_->machine_mutex);
+  if (state_->capture != nullptr) state_->capture->AddPlan(json, files);
+  state_->plans[state_->plans_added] = std::make_shared<const Plan>(*std::move(plan));
+  return state_->plans_added++;
+}
+
+void Session::RemovePlan(int64_t plan) {
+  const std::lock_guard lock(state_->machine_mutex);
+  state_->plans.erase(plan);
+}
+
+int64_t Session::BeginPlan(int64_t plan) {
+  const std::lock_guard lock(state_->machine_mutex);
+  if (state_->capture != nullptr) state_->capture->BeginPlan(plan);
+  const auto found = state_->plans.find(plan);
+  if (found != state_->plans.end() && !state_->finished) {
+    state_->program_clock->Begin(state_->plans_begun, found->second);
+  }
+  return state_->plans_begun++;
+}
+
+void Session::EndPlan(int64_t run, bool failed) {
+  // After an interrupt a launch may still hold the machine, and nobody wants to wait for it.
+  if (state_->finished || (interrupted() && !progress().kernel.empty())) return;
+  const std::lock_guard lock(state_->machine_mutex);
+  if (state_->capture != nullptr) state_->capture->EndPlan(run, failed);
+  if (!state_->finished) state_->program_clock->End(run, failed);
 }
 
 void Session::ReportUndefined(const UndefinedOutcome& outcome) {

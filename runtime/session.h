@@ -110,6 +110,14 @@ class Session {
   void Launch(int64_t call, int device, std::vector<HostArray> operands,
               std::vector<HostArray> results, Done done);
 
+  // Takes what a TPU would run around a program's kernels, as plans/plan.h describes, and returns
+  // the plan's number. Without a plan, a program's launches follow each other at once.
+  absl::StatusOr<int64_t> AddPlan(std::string_view json);
+  void RemovePlan(int64_t plan);
+  // These go around each run of such a program. The first returns the number that the second takes.
+  int64_t BeginPlan(int64_t plan);
+  void EndPlan(int64_t run, bool failed);
+
   // Reports what the caller has seen undefined data do between launches; see HostArray.
   void ReportUndefined(const UndefinedOutcome& outcome);
   // The errors among those that no launch has failed for yet.

@@ -15,6 +15,11 @@ std::vector<LaunchSummary> LaunchSummaries::Launches(size_t skip) const {
   return launches;
 }
 
+int64_t LaunchSummaries::TakeHbmBytes(int device) {
+  const std::lock_guard lock(mutex_);
+  return std::exchange(devices_[device].hbm_bytes, 0);
+}
+
 // Devices that do not communicate come one by one, in any order, so every figure here is a maximum
 // or a sum.
 void LaunchSummaries::Add(const LaunchKey& key, const LaunchTally& tally) {
@@ -33,7 +38,14 @@ void LaunchSummaries::Add(const LaunchKey& key, const LaunchTally& tally) {
     const Launch& launch = device->launch;
     ++summary.devices;
     summary.halted |= launch.halted;
-    summary.latest_begin = std::max(summary.latest_begin, launch.begin);
+    // A launch beside the TensorCore may begin before earlier ones, but keeps its place after them.
+    Device& known = devices_[launch.device];
+    known.latest_begin = std::max(known.latest_begin + 1, launch.begin);
+    summary.latest_begin = std::max(summary.latest_begin, known.latest_begin);
+    if (const auto moved = tally.hbm_bytes_of_device.find(launch.device);
+        moved != tally.hbm_bytes_of_device.end()) {
+      known.hbm_bytes += moved->second;
+    }
     summary.peak_vmem_bytes = std::max(summary.peak_vmem_bytes, launch.peak_vmem_bytes);
     if (const std::pair rank(launch.end - launch.begin, -launch.device); rank > worst) {
       worst = rank;

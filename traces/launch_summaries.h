@@ -20,10 +20,18 @@ class LaunchSummaries {
   void Add(const LaunchKey& key, const LaunchTally& tally);
   // All but the first `skip` to end, by the time of their start.
   std::vector<LaunchSummary> Launches(size_t skip) const;
+  // What the device's launches have moved since the last call.
+  int64_t TakeHbmBytes(int device);
 
  private:
+  struct Device {
+    Cycles latest_begin = -1;
+    int64_t hbm_bytes = 0;
+  };
+
   mutable std::mutex mutex_;
   std::vector<LaunchSummary> summaries_;
+  absl::flat_hash_map<int, Device> devices_;
   absl::flat_hash_map<LaunchKey, size_t> summary_of_launch_;
   // The latest few that differ, by call and cycles. Most launches go as an earlier one did.
   absl::flat_hash_map<std::pair<int64_t, Cycles>, std::vector<std::shared_ptr<const Analysis>>>

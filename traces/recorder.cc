@@ -93,6 +93,11 @@ struct Recorder::State {
   traces::Profiler profiler;
   // Those that are not allowed.
   std::vector<Json> findings;
+  // All for the page, and those that have yet to be taken.
+  ProgramTime programs;
+  ProgramTime new_programs;
+  bool keeps_program_events = false;
+  std::vector<ProgramEvent> program_events;
 
   // Empty unless there is a trace or a page to write.
   std::unique_ptr<OutputFile> trace;
@@ -155,7 +160,7 @@ std::string Recorder::PageData() {
   state.tracer->Finish();
   return traces::PageData({state.chip, state.topology, state.options, state.summaries.Launches(0),
                            Json::array(), state.page_events->Finish(), state.tracer->MeshPlaces(),
-                           Coverage()});
+                           Coverage(), state.programs});
 }
 
 Recorder::Recorder(std::unique_ptr<State> state) : state_(std::move(state)) {}
@@ -173,6 +178,30 @@ std::unique_ptr<Observer> Recorder::ProfilerForAnotherThread() {
 std::string Recorder::KernelsJson(size_t skip) const {
   const auto append = [](std::string* text, const auto& launch) { *text += launch->json; };
   return absl::StrCat("[", absl::StrJoin(Launches(skip), ",", append), "]");
+}
+
+void Recorder::AddProgramEvent(const ProgramEvent& event) {
+  if (state_->keeps_program_events) state_->program_events.push_back(event);
+  if (state_->tracer.has_value()) state_->tracer->AddProgramEvent(event);
+}
+
+void Recorder::AddProgram(const ProgramTime& time) {
+  if (state_->page != nullptr) state_->programs.Merge(time);
+  state_->new_programs.Merge(time);
+}
+
+void Recorder::SetBeside(int device, bool is_beside) {
+  if (state_->tracer.has_value()) state_->tracer->SetBeside(device, is_beside);
+}
+
+int64_t Recorder::TakeHbmBytes(int device) { return state_->summaries.TakeHbmBytes(device); }
+
+ProgramTime Recorder::TakePrograms() { return std::exchange(state_->new_programs, {}); }
+
+std::vector<ProgramEvent> Recorder::TakeProgramEvents(bool keeps) {
+  state_->keeps_program_events = keeps;
+  std::ranges::stable_sort(state_->program_events, {}, &ProgramEvent::device);
+  return std::exchange(state_->program_events, {});
 }
 
 void Recorder::KeepFindings(std::string_view findings_json) {
@@ -198,9 +227,10 @@ absl::Status Recorder::Finish(std::string_view findings_json, const Coverage& co
   absl::Status status =
       state.perfetto.has_value() ? state.perfetto->Finish(places) : absl::OkStatus();
   if (state.page != nullptr) {
-    traces::WritePage({state.chip, state.topology, state.options, state.summaries.Launches(0),
-                       std::move(findings), state.page_events->Finish(), places, coverage},
-                      *state.page);
+    traces::WritePage(
+        {state.chip, state.topology, state.options, state.summaries.Launches(0),
+         std::move(findings), state.page_events->Finish(), places, coverage, state.programs},
+        *state.page);
     status.Update(state.page->Commit());
   }
   return status;

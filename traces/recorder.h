@@ -13,6 +13,7 @@
 #include "sim/coverage.h"
 #include "sim/observer.h"
 #include "sim/topology.h"
+#include "traces/program_time.h"
 
 namespace pallas_sim {
 
@@ -64,6 +65,17 @@ class Recorder {
   // Makes an observer that adds the launches of another machine to these. It is null where there
   // are timelines, which can follow only one machine.
   std::unique_ptr<Observer> ProfilerForAnotherThread();
+
+  // These four are for runtime/plans. A launch that is *beside* leaves the TensorCore free, and the
+  // bytes are those that the device's launches have moved since the last call.
+  void AddProgramEvent(const ProgramEvent& event);
+  void AddProgram(const ProgramTime& time);
+  void SetBeside(int device, bool is_beside);
+  int64_t TakeHbmBytes(int device);
+  // The programs that have ended since the last call.
+  ProgramTime TakePrograms();
+  // Returns every device's events since the last call, and says whether to keep them from now on.
+  std::vector<ProgramEvent> TakeProgramEvents(bool keeps);
 
   // For the timelines, from a log that is about to be cleared.
   void KeepFindings(std::string_view findings_json);

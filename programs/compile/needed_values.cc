@@ -7,6 +7,9 @@
 namespace pallas_sim {
 namespace {
 
+// An estimate lists under this name the results that steer later kernels.
+constexpr std::string_view kSteeringResults = "pallas_sim.steering_results";
+
 using Values = std::span<ir::Value* const>;
 
 Values From(const std::vector<ir::Value*>& values, size_t first) {
@@ -134,8 +137,11 @@ class NeedFinder {
 void FindNeededValues(KernelContext& context, std::span<const CoreSource> sources) {
   context.needed.assign(context.needed.size(), false);
   context.unit_state_needed = false;
+  const ir::Op& body = *sources.front().body;
+  const Shape steering = body.Find(kSteeringResults) ? body.Integers(kSteeringResults) : Shape();
   for (AllocationSpec& allocation : context.program.allocations) {
-    allocation.needs_values = allocation.is_semaphore();
+    allocation.needs_values =
+        allocation.is_semaphore() || std::ranges::count(steering, allocation.result) > 0;
   }
   NeedFinder finder(context);
   do {

@@ -319,7 +319,7 @@ void LaunchMemory::Close(const MemoryGate& launcher, bool halted) {
       launcher.CloseOutput(*instances_[index].all.front(), /*reports=*/!halted,
                            result.undefined.get());
     }
-    if (timing_only && result.data != nullptr) {
+    if (timing_only && result.data != nullptr && !spec.needs_values) {
       std::memset(result.data, kNotComputed, result.bytes());
     }
   }

@@ -3,6 +3,7 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/array.h>
 #include <nanobind/stl/chrono.h>
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/shared_ptr.h>
@@ -23,9 +24,23 @@
 #include "programs/ops/table.h"
 #include "runtime/capture/capture.h"
 #include "runtime/report/report.h"
+#include "sim/chip_fields.h"
 
 namespace pallas_sim {
 namespace {
+
+// By their keys in a chip file.
+std::map<std::string, double> FiguresOf(Chip chip) {
+  std::map<std::string, double> figures;
+  for (const ChipField& field : FieldsOf(chip)) {
+    const auto add = [&]<typename T>(T* value) {
+      if constexpr (std::is_arithmetic_v<T>)
+        figures.emplace(field.key, static_cast<double>(*value));
+    };
+    std::visit(add, field.target);
+  }
+  return figures;
+}
 
 void BindChip(nb::module_& module) {
   nb::class_<Chip::TensorCore>(module, "TensorCore")
@@ -51,6 +66,7 @@ void BindChip(nb::module_& module) {
       .def_ro("hbm_bytes_per_second", &Chip::hbm_bytes_per_second)
       .def_ro("tensor_core", &Chip::tensor_core)
       .def_ro("sparse_core", &Chip::sparse_core)
+      .def("figures", &FiguresOf)
       .def_prop_ro("tensor_cores_per_device", &Chip::TensorCoresPerDevice)
       .def_prop_ro("devices_per_chip", &Chip::DevicesPerChip);
   module.def("chip_names", &BuiltInChipNames);
@@ -195,6 +211,43 @@ Report Launches(Bridge& bridge, size_t skip) {
   return report;
 }
 
+Report TakePrograms(Bridge& bridge) {
+  Report report;
+  bridge.session().Inspect(
+      [&](FindingLog&, Recorder& recorder) { report.program = recorder.TakePrograms(); });
+  return report;
+}
+
+std::string TakeProgramEvents(Bridge& bridge, bool keeps) {
+  std::string json;
+  bridge.session().Inspect([&](FindingLog&, Recorder& recorder) {
+    json = EventsJson(recorder.TakeProgramEvents(keeps));
+  });
+  return json;
+}
+
+void BindPlans(nb::class_<Bridge>& session) {
+  session
+      .def(
+          "add_plan",
+          [](Bridge& self, const std::string& json) {
+            return Unwrap(self.session().AddPlan(json));
+          },
+          WithoutGil())
+      .def(
+          "remove_plan", [](Bridge& self, int64_t plan) { self.session().RemovePlan(plan); },
+          WithoutGil())
+      .def(
+          "begin_plan", [](Bridge& self, int64_t plan) { return self.session().BeginPlan(plan); },
+          WithoutGil())
+      .def(
+          "end_plan",
+          [](Bridge& self, int64_t run, bool failed) { self.session().EndPlan(run, failed); },
+          WithoutGil())
+      .def("take_programs", &TakePrograms, WithoutGil())
+      .def("take_program_events", &TakeProgramEvents, WithoutGil());
+}
+
 // Runs a capture on another chip, and with another VMEM limit for all its kernels.
 std::shared_ptr<Bridge> ReplayCapture(const std::string& path, std::string chip,
                                       std::optional<int64_t> vmem_limit_bytes) {
@@ -217,8 +270,9 @@ void BindSession(nb::module_& module) {
   });
   module.def("replay_capture", &ReplayCapture, nb::arg(), nb::arg(), nb::arg().none(),
              WithoutGil());
-  nb::class_<Bridge>(module, "Session")
-      .def("bind", &Bridge::Bind)
+  nb::class_<Bridge> session(module, "Session");
+  BindPlans(session);
+  session.def("bind", &Bridge::Bind)
       .def_static("unbind", &Bridge::Unbind)
       .def("chip", [](Bridge& self) { return self.session().chip(); })
       .def("topology", [](Bridge& self) { return self.session().topology().ToString(); })

@@ -91,8 +91,13 @@ void BindReport(nb::module_& module) {
       .def_rw("not_checked", &Report::not_checked)
       .def_rw("timing_only", &Report::timing_only)
       .def("launches_json", &LaunchesJson)
+      .def("program_json", [](const Report& self) { return self.program.ToJson(); })
       .def("orders_tried", &OrdersTried)
-      .def("drop_launches", [](Report& self) { self.launches.clear(); })
+      .def("drop_launches",
+           [](Report& self) {
+             self.launches.clear();
+             self.program = {};
+           })
       .def("drop_rules", [](Report& self) { self.rules.clear(); })
       .def("merge", &Report::Merge)
       .def("set_origin", &Report::SetOrigin)

@@ -1,29 +1,32 @@
-"""How long a function's kernels take, without computing their results."""
+"""How long a function takes, without computing its results."""
 
 import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from pallas_sim import _options, _run, _simulate
-from pallas_sim._errors import UsageError
 from pallas_sim._report import Record
 
 
 @dataclasses.dataclass(frozen=True)
 class Estimate:
-    """The predicted time of a function's kernels, without XLA's own ops between them."""
+    """The predicted time of a function."""
 
+    # The sum over its launches, without XLA's own ops between them.
     seconds: float
     cycles: int
     # As in `Run`.
     kernels: list[Record] = dataclasses.field(repr=False)
     findings: list[Record] = dataclasses.field(repr=False)
+    # From its start to its end, with XLA's ops and with what overlaps. Those make it rougher.
+    program_seconds: float = 0.0
+    program: Record = dataclasses.field(default_factory=Record, repr=False)
 
 
 def estimate(
     fn: Callable[..., Any], /, *args: Any, chip: _options.Path | None = None, **options: Any
 ) -> Estimate:
-    """Predicts how long the kernels of `fn(*args)` take on a TPU.
+    """Predicts how long `fn(*args)` takes on a TPU, and how long its kernels do, if it has any.
 
     Args:
         fn: A function that `jax.jit` can trace.
@@ -33,8 +36,7 @@ def estimate(
         **options: As for `simulate`.
 
     Raises:
-        UsageError: For a bad option, if `fn` launches no kernel, or if the time depends on values
-            that are missing.
+        UsageError: For a bad option, or if the time depends on values that are missing.
         jax.errors.JaxRuntimeError: For an error finding.
     """
     return measure(fn, args, {}, with_slice(chip, options), [], _run.Role.NESTED)
@@ -67,9 +69,13 @@ def measure(
             shape_only.run(fn, args, kwargs)
         finally:
             findings += run.findings
-    if not run.kernels:
-        raise UsageError("the function launched no Pallas TPU kernel, so there is nothing to time")
-    seconds = sum(launch.seconds for launch in run.kernels)
+    seconds = sum((launch.seconds for launch in run.kernels), 0.0)
+    program = run.program
     return Estimate(
-        seconds, sum(launch.cycles for launch in run.kernels), run.kernels, run.findings
+        seconds,
+        sum(launch.cycles for launch in run.kernels),
+        run.kernels,
+        run.findings,
+        program.seconds,
+        program,
     )

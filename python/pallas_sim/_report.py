@@ -44,6 +44,10 @@ def launch_records(report: _engine.Report, skip: int = 0) -> list[Record]:
     return [Record(entries[number]) for number in order]
 
 
+def program_record(report: _engine.Report) -> Record:
+    return Record(_parse(report.program_json()))
+
+
 def write(report: _engine.Report, options: Options, folder: pathlib.Path) -> list[str]:
     """Writes each file that can be written, and returns what went wrong with the others.
 

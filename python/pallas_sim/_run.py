@@ -154,6 +154,7 @@ class Simulation:
         self._launches_taken += launches.launch_count
         launches.interpreted, self._target.interpreted = self._target.interpreted, 0
         self._own.merge(launches)
+        self._own.merge(self.session.take_programs())
         if self.options._counts_coverage:
             self._own.merge(_engine.take_coverage(self.session))
         if self._children is not None:
@@ -431,6 +432,11 @@ class Run:
         report = self._simulation.report(with_nested=False)
         self._launches += _report.launch_records(report, len(self._launches))
         return list(self._launches)
+
+    @property
+    def program(self) -> Record:
+        """The report's `program`: the time of whole programs, with XLA's ops around the kernels."""
+        return _report.program_record(self._simulation.report(with_nested=False))
 
     def __str__(self) -> str:
         return self._simulation.report().describe(False, True)

@@ -4,6 +4,7 @@ import concurrent.futures
 import contextlib
 import dataclasses
 import itertools
+import operator
 import pickle
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
@@ -13,6 +14,7 @@ from pallas_sim._errors import UsageError
 from pallas_sim._report import Record
 
 _PROGRESS_LINES = 10
+_TOO_LARGE = "the program's arrays do not fit in HBM"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -20,13 +22,14 @@ class Trial:
     """One candidate. It has either `seconds`, or a `reason` and a `message`.
 
     The reason is the kind of its worst finding, such as "memory-exceeded", or else
-    "lowering-failed" or "worker-died".
+    "lowering-failed" or "worker-died". `seconds` and `program_seconds` are as in `Estimate`.
     """
 
     config: dict[str, Any]
     seconds: float | None = None
     reason: str | None = None
     message: str = ""
+    program_seconds: float | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,6 +41,8 @@ class Tuning:
     rejected: list[Trial]
     # The candidates that an interrupt left without a result.
     unfinished: list[dict[str, Any]]
+    # Which of the trials' times they are ranked by.
+    by: str = "seconds"
 
     @property
     def best(self) -> dict[str, Any]:
@@ -47,7 +52,7 @@ class Tuning:
         return self.ranked[0].config
 
     def __str__(self) -> str:
-        lines = [f"{(t.seconds or 0) * 1e6:14,.1f} us  {t.config}" for t in self.ranked]
+        lines = [f"{getattr(t, self.by) * 1e6:14,.1f} us  {t.config}" for t in self.ranked]
         for trial in self.rejected:
             headline = trial.message.partition("\n")[0]
             lines.append(f"{trial.reason:>17}  {trial.config}: {headline}")
@@ -61,6 +66,7 @@ def tune(
     /,
     *args: Any,
     chip: _options.Path | None = None,
+    by: str | None = None,
     executor: concurrent.futures.Executor | None = None,
     workers: int | None = None,
     progress: bool = True,
@@ -76,6 +82,8 @@ def tune(
             which gives every combination.
         *args: As for `estimate`.
         chip: As for `estimate`.
+        by: What to rank by: "seconds", the time of the kernels alone, or "program_seconds". The
+            default is the first, unless some candidate launches no kernel.
         executor: Where to run the trials, such as a Dask client's `get_executor()`. The default is
             local processes, which also take over if this one breaks.
         workers: How many local processes. The default is one for each core.
@@ -88,13 +96,15 @@ def tune(
     from pallas_sim._workers import LocalWorkers
 
     configs = _configs(candidates)
+    if by not in (None, "seconds", "program_seconds"):
+        raise UsageError(f'`by` must be "seconds" or "program_seconds", not {by!r}')
     _jobs.check_count("workers", workers)
     options = _estimate.with_slice(chip, options)
     if any(options.get(name) for name in _options.OUTPUTS):
         raise UsageError("tune writes no files: give estimate() the candidate to look at")
-    problem = _jobs.pack((fn, args, _jobs.PortableOptions(options)))
+    problem = _jobs.pack((fn, args, _jobs.PortableOptions(options), by))
     jobs = {index: (problem, _jobs.pack(config)) for index, config in enumerate(configs)}
-    board = _Board(configs, progress)
+    board = _Board(configs, progress, by)
     with contextlib.suppress(KeyboardInterrupt):
         if executor is not None:
             _run_jobs(executor, jobs, board, blames=False)
@@ -125,12 +135,20 @@ def _try(problem: bytes, config: bytes) -> Trial:
     """Runs in a worker. The caller fills in the configuration."""
     findings: list[Record] = []
     try:
-        fn, args, portable = pickle.loads(problem)
+        fn, args, portable, by = pickle.loads(problem)
         with portable.unpacked() as options:
             result = _estimate.measure(
                 fn, args, pickle.loads(config), options, findings, _run.Role.PRIVATE
             )
-        trial, findings = Trial({}, result.seconds), result.findings
+        trial, findings = (
+            Trial({}, result.seconds, program_seconds=result.program_seconds),
+            result.findings,
+        )
+        if by != "program_seconds":
+            # The kernels' time does not depend on it, and their blocks cannot mend it.
+            findings = [
+                finding for finding in findings if not finding.message.startswith(_TOO_LARGE)
+            ]
     except Exception as error:
         trial = Trial({}, reason="lowering-failed", message=f"{type(error).__name__}: {error}")
     # Warnings count too: without values, a race between two writes is no more than one.
@@ -142,16 +160,24 @@ def _try(problem: bytes, config: bytes) -> Trial:
 class _Board:
     """The results so far."""
 
-    def __init__(self, configs: Sequence[dict[str, Any]], shows: bool) -> None:
+    def __init__(self, configs: Sequence[dict[str, Any]], shows: bool, by: str | None) -> None:
+        self._by = by
         self.trials: dict[int, Trial] = {}
         self._configs = configs
         self._status = _jobs.StatusLine(shows)
+
+    @property
+    def by(self) -> str:
+        """A candidate without kernels would win with no time at all."""
+        lacks_kernels = any(trial.seconds == 0 for trial in self.trials.values())
+        return self._by or ("program_seconds" if lacks_kernels else "seconds")
 
     def add(self, index: int, trial: Trial) -> None:
         self.trials[index] = dataclasses.replace(trial, config=self._configs[index])
         done, total = len(self.trials), len(self._configs)
         if self._status.in_place or done % max(1, total // _PROGRESS_LINES) == 0 or done == total:
-            times = [t.seconds for t in self.trials.values() if t.seconds is not None]
+            by = self.by
+            times = [getattr(t, by) for t in self.trials.values() if t.reason is None]
             best = f", best {min(times) * 1e6:,.1f} us" if times else ""
             self._status.show(
                 f"tried {done} of {total}, {done - len(times)} set aside{best}", done == total
@@ -164,8 +190,8 @@ class _Board:
             self._status.show(
                 f"interrupted with {len(unfinished)} of {len(self._configs)} untried", True
             )
-        ranked = sorted((t for t in trials if t.reason is None), key=lambda t: t.seconds or 0)
-        return Tuning(ranked, [t for t in trials if t.reason is not None], unfinished)
+        ranked = sorted((t for t in trials if t.reason is None), key=operator.attrgetter(self.by))
+        return Tuning(ranked, [t for t in trials if t.reason is not None], unfinished, self.by)
 
 
 def _run_jobs(

@@ -49,13 +49,25 @@ struct Capture {
   // What the program said of its devices outside kernels.
   struct Meeting {
     // The method of Session that it stands for.
-    enum class Call : uint8_t { kNoteMeeting, kBeginProgram, kReach, kStopProgram };
+    enum class Call : uint8_t {
+      kNoteMeeting,
+      kBeginProgram,
+      kReach,
+      kStopProgram,
+      kAddPlan,
+      kBeginPlan,
+      kEndPlan
+    };
 
     Call call = Call::kNoteMeeting;
     // All of a program that begins, or the one that reaches the waypoint.
     std::vector<int> devices;
     // An index into `waypoints`.
     int64_t waypoint = 0;
+    // The arguments of the last three calls.
+    std::string_view plan_json;
+    int64_t plan_or_run = 0;
+    bool failed = false;
   };
 
   // See Session::EndProgram.

@@ -132,6 +132,16 @@ class Reader {
       capture_.steps.emplace_back(Capture::Meeting{kStopProgram});
     } else if (event == "program_end") {
       capture_.steps.emplace_back(Capture::ProgramEnd{Field<bool>(json, "failed")});
+    } else if (event == "plan") {
+      capture_.steps.emplace_back(
+          Capture::Meeting{.call = kAddPlan, .plan_json = Blob(json, "blob")});
+    } else if (event == "plan_begin") {
+      capture_.steps.emplace_back(
+          Capture::Meeting{.call = kBeginPlan, .plan_or_run = Field<int64_t>(json, "plan")});
+    } else if (event == "plan_end") {
+      capture_.steps.emplace_back(Capture::Meeting{.call = kEndPlan,
+                                                   .plan_or_run = Field<int64_t>(json, "run"),
+                                                   .failed = Field<bool>(json, "failed")});
     } else if (event == "undefined") {
       capture_.steps.emplace_back(Get<UndefinedOutcome>(json, "undefined"));
     } else if (event == "errors_taken") {

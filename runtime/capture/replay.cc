@@ -45,6 +45,13 @@ class Player {
                               Begin(meeting.devices.at(0), arrival_));
       case Capture::Meeting::Call::kStopProgram:
         return session_.StopProgram();
+      case Capture::Meeting::Call::kAddPlan:
+        return refusal_.Update(session_.AddPlan(meeting.plan_json).status());
+      case Capture::Meeting::Call::kBeginPlan:
+        session_.BeginPlan(meeting.plan_or_run);
+        return;
+      case Capture::Meeting::Call::kEndPlan:
+        return session_.EndPlan(meeting.plan_or_run, meeting.failed);
     }
   }
 

@@ -186,6 +186,23 @@ void CaptureWriter::BeginProgram(const std::vector<int>& devices) {
   state_->Write("program_begin", {{"devices", devices}});
 }
 
+void CaptureWriter::AddPlan(std::string_view json, const std::set<std::string>& files) {
+  const std::lock_guard lock(state_->mutex);
+  const size_t blob = state_->Blob(json);
+  state_->Write("plan", {{"blob", blob}});
+  for (const std::string& file : files) state_->Source(file);
+}
+
+void CaptureWriter::BeginPlan(int64_t plan) {
+  const std::lock_guard lock(state_->mutex);
+  state_->Write("plan_begin", {{"plan", plan}});
+}
+
+void CaptureWriter::EndPlan(int64_t run, bool failed) {
+  const std::lock_guard lock(state_->mutex);
+  state_->Write("plan_end", {{"run", run}, {"failed", failed}});
+}
+
 void CaptureWriter::AddWaypoint(const Waypoint& waypoint) {
   const std::lock_guard lock(state_->mutex);
   state_->Write("waypoint", ToJson(waypoint));

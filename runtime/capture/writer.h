@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <set>
 #include <span>
 
 #include "absl/functional/function_ref.h"
@@ -28,6 +29,10 @@ class CaptureWriter {
   void Reach(int64_t waypoint, int device);
   void StopProgram();
   void EndProgram(bool failed);
+  // `files` are those that the plan names.
+  void AddPlan(std::string_view json, const std::set<std::string>& files);
+  void BeginPlan(int64_t plan);
+  void EndPlan(int64_t run, bool failed);
   void SetPolicy(const FindingPolicy& policy);
   // Returns `done`, which now also notes the launch's end.
   Session::Done Launch(int64_t call, int device, std::span<const HostArray> operands,

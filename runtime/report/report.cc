@@ -159,6 +159,7 @@ void Report::Merge(const Report& other) {
   const std::vector<Launch> shared =
       MapDistinct(other.launches, [&](const Launch& launch) { return Share(launch); });
   launches.insert(launches.end(), shared.begin(), shared.end());
+  program.Merge(other.program);
   for (const auto& [rule, matched] : other.rules) rules[rule] |= matched;
   for (const auto& [kernel, one] : other.explorations) explorations[kernel].Add(one);
   interpreted += other.interpreted;
@@ -202,6 +203,7 @@ void Report::Write(OutputFile& file) const {
   std::string text = head.dump(1, ' ', false, Json::error_handler_t::replace);
   // The launches go inside the object's closing brace.
   text.resize(text.rfind('\n'));
+  if (program.runs > 0) absl::StrAppend(&text, ",\n \"program\": ", program.ToJson());
   text += ",\n \"kernels\": [";
   const char* separator = "\n  ";
   for (const Launch& launch : launches) {
@@ -226,6 +228,7 @@ std::string Report::Serialize() const {
     order.push_back(entry->second);
   }
   json["order"] = order;
+  json["program"] = program.ToJson();
   json["explored"] = ToJson(explorations);
   for (const auto& [p, count] : coverage) {
     json["coverage"].push_back({p.file, p.line, p.kind, p.column, p.arm, p.callers, p.core, count});
@@ -243,6 +246,7 @@ absl::StatusOr<Report> Report::Deserialize(std::string_view text) try {
         LaunchEntry{entry.at(0), entry.at(1), entry.at(2), entry.at(3)})));
   }
   for (const Json& number : json.at("order")) report.launches.push_back(entries.at(number));
+  report.program = ProgramTime::FromJson(json.at("program").get<std::string>());
   json.at("rules").get_to(report.rules);
   for (const Json& one : json.at("explored")) {
     report.explorations[one.at("kernel")] = {one.at("launches"), one.at("orders"),

@@ -83,6 +83,7 @@ class Report {
   std::vector<ReportedFinding> findings;
   // Launches that went alike share one entry.
   std::vector<Launch> launches;
+  ProgramTime program;
   // See FindingLog::rules.
   std::map<std::string, bool> rules;
   // See FindingLog::explorations.

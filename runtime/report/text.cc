@@ -79,7 +79,11 @@ const char* ResultsOf(const Exploration& exploration) {
   return exploration.results_differ ? "; its results depend on the order" : "";
 }
 
-bool IsEmpty(const Report& report) { return report.launches.empty() && report.findings.empty(); }
+// Only an estimate times a program that has no kernel, and nobody expects a check of that.
+bool IsEmpty(const Report& report) {
+  const bool has_estimate = report.timing_only && report.program.runs > 0;
+  return report.launches.empty() && report.findings.empty() && !has_estimate;
+}
 
 std::string Verdict(const Report& report) {
   const auto count = [&](auto is_wanted) {
@@ -162,6 +166,7 @@ std::string Summary(const Report& report) {
 std::string Describe(const Report& report, bool color, bool timing) {
   std::vector<std::string> paragraphs;
   if (timing) paragraphs = DescribeKernels(report);
+  if (timing && report.program.runs > 0) paragraphs.push_back(report.program.Describe());
   for (const ReportedFinding& finding : report.findings) {
     if (!finding.allowed) paragraphs.push_back(Describe(finding, color));
   }

@@ -14,16 +14,19 @@ namespace {
 
 // This table is indexed by TrackKind.
 constexpr auto kKindNames =
-    std::to_array<const char*>({"findings", "program", "unit", "unit", "copies", "link", "arrivals",
-                                "counter", "counter", "counter", "counter"});
+    std::to_array<const char*>({"findings", "xla", "program", "unit", "unit", "copies", "link",
+                                "arrivals", "counter", "counter", "counter", "counter"});
 
 void AddVarint(std::string& bytes, uint64_t value) {
   protozero::add_varint_to_buffer(&bytes, value);
 }
 
-// A device's findings come first, then each core's tracks, and then those of the whole device.
+// A device's findings and XLA's ops come first, then each core's tracks, and then those of the
+// whole device.
 auto RankOf(const Track& track) {
-  const int section = track.kind == TrackKind::kFindings ? 0 : track.core.has_value() ? 1 : 2;
+  const int section = track.kind <= TrackKind::kProgram && !track.core.has_value() ? 0
+                      : track.core.has_value()                                     ? 1
+                                                                                   : 2;
   return std::tuple(track.device, section, track.core, track.kind, track.stream, track.number);
 }
 

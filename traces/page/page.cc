@@ -20,6 +20,7 @@ namespace {
 
 constexpr int kDataVersion = 1;
 constexpr size_t kMostKernels = 200;
+constexpr size_t kMostOps = 200;
 // Around each line that the page names. The rest of the author's files stays out of it.
 constexpr int kLinesOfContext = 4;
 
@@ -62,6 +63,14 @@ Json ToJson(const Kernel& kernel, const Chip& chip) {
                      {"busy", line.busy},
                      {"stalled", line.stalled}});
   }
+  return json;
+}
+
+Json ProgramJson(const ProgramTime& program) {
+  Json json = Json::parse(program.ToJson());
+  json.erase("timeline");
+  Json& ops = json["ops"];
+  if (ops.size() > kMostOps) ops.erase(ops.begin() + kMostOps, ops.end());
   return json;
 }
 
@@ -160,6 +169,7 @@ Json DataOf(PageContent& content) {
   for (size_t i = 0; i < std::min(kernels.size(), kMostKernels); ++i) {
     data["kernels"].push_back(ToJson(kernels[i], content.chip));
   }
+  data["program"] = ProgramJson(content.program);
   data["mesh_places"] = std::vector(content.mesh_places.begin(), content.mesh_places.end());
   data["findings"] = std::move(content.findings);
   data["captions"] = std::move(content.timeline["captions"]);

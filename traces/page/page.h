@@ -24,6 +24,7 @@ struct PageContent {
   // See Tracer::MeshPlaces.
   std::span<const std::string> mesh_places;
   const Coverage& coverage;
+  const ProgramTime& program;
 };
 
 // The content as the JSON that a page reads.

@@ -26,10 +26,10 @@ void AddSlice(Figure::Key key, const Access& access, std::vector<Figure>& figure
 
 }  // namespace
 
-CoreTracks::CoreTracks(Timeline& timeline, const CoreId& core)
+CoreTracks::CoreTracks(Timeline& timeline, const CoreId& core, Pen* program)
     : timeline_(timeline),
       core_(core),
-      program_(AddTrack(TrackKind::kProgram, "")),
+      program_(program != nullptr ? *program : AddTrack(TrackKind::kProgram, "")),
       matrix_(AddTrack(TrackKind::kMatrix, "MXU")),
       vector_(AddTrack(TrackKind::kVector, "vector units")) {}
 

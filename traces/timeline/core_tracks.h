@@ -17,7 +17,8 @@ class CoreTracks {
     int64_t written = 0;
   };
 
-  CoreTracks(Timeline& timeline, const CoreId& core);
+  // `program` replaces the core's own track, unless it is null.
+  CoreTracks(Timeline& timeline, const CoreId& core, Pen* program = nullptr);
 
   // Short blocks that follow each other become one slice, or a scalar loop would write a trace far
   // larger than it is worth.

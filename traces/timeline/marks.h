@@ -31,6 +31,7 @@ enum class Category : uint8_t {
   kUnit,
   kCopy,
   kLink,
+  kXla,
   // These are instants, which have no length.
   kSignal,
   kArrival,
@@ -40,7 +41,7 @@ enum class Category : uint8_t {
 inline std::string_view NameOf(Category category) {
   constexpr auto kNames = std::to_array<std::string_view>(
       {"kernel", "step", "scope", "compute", "overhead", "wait", "deadlock", "idle", "unit", "copy",
-       "link", "signal", "arrival", "finding"});
+       "link", "xla", "signal", "arrival", "finding"});
   return kNames.at(static_cast<size_t>(category));
 }
 
@@ -97,6 +98,7 @@ struct Mark {
 // The kinds are listed in the order of the page's rows.
 enum class TrackKind : uint8_t {
   kFindings,
+  kXla,
   kProgram,
   kMatrix,
   kVector,

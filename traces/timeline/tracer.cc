@@ -44,7 +44,15 @@ struct Tracer::Device {
         links(AddBandwidthTrack(timeline, device, "sent over links"), chip.clock_hz,
               chip.link_bytes_per_second * 2 * chip.interconnect.axes),
         findings(timeline.AddTrack(
-            {.kind = TrackKind::kFindings, .device = device, .name = "findings"})) {}
+            {.kind = TrackKind::kFindings, .device = device, .name = "findings"})),
+        xla(timeline.AddTrack(
+            {.kind = TrackKind::kXla, .device = device, .name = "XLA's ops (rough)"})),
+        collectives(timeline.AddTrack(
+            {.kind = TrackKind::kXla, .device = device, .name = "XLA's collectives (rough)"})),
+        launcher_beside(timeline, {.device = device},
+                        &timeline.AddTrack({.device = device, .name = "SparseCore launches"})),
+        hbm_beside(AddBandwidthTrack(timeline, device, "HBM bandwidth of SparseCore launches"),
+                   chip.clock_hz, chip.hbm_bytes_per_second / chip.DevicesPerChip()) {}
 
   std::map<CoreId, CoreTracks> cores;
   SemaphoreTracks semaphores;
@@ -52,6 +60,13 @@ struct Tracer::Device {
   BandwidthCounter hbm;
   BandwidthCounter links;
   Pen& findings;
+  Pen& xla;
+  Pen& collectives;
+
+  // A track never goes back in time, so a launch beside the TensorCore has these in place of its.
+  bool is_beside = false;
+  CoreTracks launcher_beside;
+  BandwidthCounter hbm_beside;
 
   // The latest mesh that it was in, and its place in the first few.
   std::shared_ptr<const Mesh> mesh;
@@ -92,11 +107,37 @@ void Tracer::MarkFinding(int device, Cycles time, const std::string& kernel, Cap
   DeviceAt(device)->findings.Instant({timeline_.captions().Intern(std::move(caption)), time});
 }
 
+void Tracer::AddProgramEvent(const ProgramEvent& event) {
+  Device* device = DeviceAt(event.device);
+  if (device == nullptr || event.kind == ProgramEvent::Kind::kKernel || !kernel_glob_.empty())
+    return;
+  const XlaOp& op = event.op;
+  const Cycles end = event.begin + op.cycles;
+  Caption caption = {
+      .category = Category::kWait, .name = op.name, .file = op.file, .line = op.line};
+  Figures figures;
+  if (event.kind == ProgramEvent::Kind::kXla) {
+    const auto bytes = static_cast<int64_t>(std::min(op.hbm_bytes, 0x1p62));
+    caption.category = Category::kXla;
+    caption.details.emplace_back("bound by", op.bound);
+    if (op.count > 1) caption.details.emplace_back("trips drawn as one", absl::StrCat(op.count));
+    figures.push_back({Figure::kBytes, bytes});
+    if (event.lane == Lane::kTensorCore) device->hbm.Add(event.begin, event.begin, end, bytes);
+  }
+  Pen& pen = event.lane == Lane::kLinks ? device->collectives : device->xla;
+  pen.Slice({timeline_.captions().Intern(std::move(caption)), event.begin, end, figures});
+}
+
+void Tracer::SetBeside(int device, bool is_beside) {
+  if (Device* shown = DeviceAt(device)) shown->is_beside = is_beside;
+}
+
 void Tracer::Finish() {
   for (const std::unique_ptr<Device>& device : devices_) {
     if (device == nullptr) continue;
     device->semaphores.ForgetAll();
     device->hbm.Finish();
+    device->hbm_beside.Finish();
     device->links.Finish();
   }
   timeline_.Finish();
@@ -149,7 +190,9 @@ void Tracer::OnCoreBegin(const Core& core) {
   Device* device = Showing(core);
   if (device == nullptr) return;
   if (device->running.empty()) device->memory.BeginLaunch(core.launch->begin);
-  CoreTracks& tracks = device->cores.try_emplace(core.id, timeline_, core.id).first->second;
+  CoreTracks& tracks = device->is_beside && core.id.kind == CoreKind::kTensorCore
+                           ? device->launcher_beside
+                           : device->cores.try_emplace(core.id, timeline_, core.id).first->second;
   core.notes.FindOrAdd<TimelineNote>(slot()).tracks = &tracks;
   device->running.push_back(&core);
   tracks.program().Open({device->kernel, core.now});
@@ -246,7 +289,8 @@ void Tracer::CountBandwidth(Device& issuer, const Transfer& transfer) {
   for (const Buffer* buffer : {transfer.read.buffer, transfer.write.buffer}) {
     if (buffer->space != MemorySpace::kHbm) continue;
     if (Device* owner = DeviceAt(buffer->owner.device)) {
-      owner->hbm.Add(transfer.started_at, times.flows_at, times.read_at, transfer.bytes);
+      BandwidthCounter& hbm = owner == &issuer && issuer.is_beside ? owner->hbm_beside : owner->hbm;
+      hbm.Add(transfer.started_at, times.flows_at, times.read_at, transfer.bytes);
     }
   }
   if (times.links.empty()) return;

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "sim/observer.h"
+#include "traces/program_time.h"
 #include "traces/timeline/timeline.h"
 
 namespace pallas_sim::traces {
@@ -21,6 +22,9 @@ class Tracer : public Observer {
 
   // A device's findings must come in the order of time.
   void MarkFinding(int device, Cycles time, const std::string& kernel, Caption caption);
+  // See Recorder.
+  void AddProgramEvent(const ProgramEvent& event);
+  void SetBeside(int device, bool is_beside);
   // Draws what is still held back.
   void Finish();
   // By device: its places in the meshes that it has been in, such as "x=3", or nothing.

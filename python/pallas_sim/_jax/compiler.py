@@ -6,7 +6,7 @@ import inspect
 import os
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -24,8 +24,10 @@ from pallas_sim._jax import (
     ir_edits,
     kernel_call,
     meshes,
+    plans,
     rewrite,
     shape_only,
+    steering,
     walk,
     waypoints,
     xla_parity,
@@ -75,9 +77,11 @@ def compile_program(original: Callable[..., Any], *args: Any, **kwargs: Any) -> 
     # On several devices, XLA could not shard a matmul's runs as it would shard the matmul.
     in_runs = len(devices) == 1
     has_dots = is_simulated(backend) and any(host_dots.differs(op, in_runs) for op in ops[_DOT])
+    is_timed = has_kernels or shape_only.is_shape_only(module)
+    plan = plans.make(current(), module, [device.id for device in devices]) if is_timed else {}
     if has_kernels or has_dots:
         # The program may still look at what it lowered, or compile it again in another run.
-        module = call.arguments["computation"] = _clone(module)
+        module = call.arguments["computation"] = ir_edits.clone(module)
         ops = _ops_by_name(module)
     for dot in ops[_DOT] if has_dots else ():
         host_dots.make_like_mxu(dot, in_runs)
@@ -90,7 +94,7 @@ def compile_program(original: Callable[..., Any], *args: Any, **kwargs: Any) -> 
         for_key = call.arguments.get("devices", devices)
         return executable_cache.get(module, for_key, options, backend, compile_anew)
 
-    if not has_kernels:
+    if not is_timed:
         return compile_module()
 
     target = current()
@@ -113,7 +117,8 @@ def compile_program(original: Callable[..., Any], *args: Any, **kwargs: Any) -> 
         for kernel in kernels:
             target.edit_kernel(kernel)
     program.cost_corrections = cost_analysis.corrections(kernels)
-    _register_kernels(target, program, module, _vmem_limit(overrides))
+    if has_kernels:
+        _register_kernels(target, program, module, _vmem_limit(overrides))
     call.arguments["host_callbacks"] = host_callbacks
     executable = compile_module()
     if id(executable) in target.programs:
@@ -122,6 +127,7 @@ def compile_program(original: Callable[..., Any], *args: Any, **kwargs: Any) -> 
     program.has_hidden_collectives = program.has_waypoints and meshes.has_hidden_collectives(
         executable
     )
+    plans.register(target, program, plan)
     program.executable = executable
     target.programs[id(executable)] = program
     return executable
@@ -151,16 +157,6 @@ def _ops_by_name(module: Any) -> collections.defaultdict[str, list[Any]]:
     for op in walk.all_ops(module):
         ops[op.name].append(op)
     return ops
-
-
-def _clone(module: Any) -> Any:
-    with module.context:
-        copy = ir.Module.create(module.operation.location)
-    for name in module.operation.attributes:
-        copy.operation.attributes[name] = module.operation.attributes[name]
-    for op in module.body.operations:
-        op.operation.clone(ip=ir.InsertionPoint(copy.body))
-    return copy
 
 
 def _vmem_limit(overrides: dict[str, Any]) -> int | None:
@@ -198,8 +194,18 @@ def _register_kernels(
             "abridged": ir.BoolAttr.get(is_shape_only),
         }
 
+    def needed_operands(op: Any, steering_results: Sequence[int]) -> list[bool]:
+        trials.append(session.register(kernel_call.read_kernel(op, vmem_limit, steering_results)))
+        return session.needed_operands(trials[-1])
+
+    # They stay registered for now, so that the engine compiles no kernel twice.
+    trials: list[int] = []
+    if shape_only.may_steer(module):
+        steering.mark(module, needed_operands)
     on_the_way = waypoints.Waypoints(target, program.devices) if has_peers else None
     program.has_waypoints = rewrite.rewrite(module, register, on_the_way)
+    for trial in trials:
+        session.unregister(trial)
 
 
 def _unregister_dead_programs(target: Target) -> None:
@@ -213,3 +219,5 @@ def _unregister_dead_programs(target: Target) -> None:
 def _release(target: Target, program: Program) -> None:
     for key in program.keys:
         target.registry.release_kernel(key)
+    if program.plan is not None:
+        target.session.remove_plan(program.plan)

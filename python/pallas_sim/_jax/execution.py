@@ -15,7 +15,7 @@ from typing import Any
 import jax
 from jax._src import dispatch
 
-from pallas_sim._jax import compile_errors, loaded_copies, other_thread
+from pallas_sim._jax import compile_errors, loaded_copies, other_thread, plans
 from pallas_sim._jax.target import Program, Target, current, targets
 
 
@@ -57,7 +57,8 @@ def execute(original: Callable[..., Any], callable_: Any, *args: Any) -> Any:
 
 def _on_one(target: Target, program: Program, run: Callable[[], Any]) -> Any:
     try:
-        return run()
+        with plans.running(target, program):
+            return run()
     except jax.errors.JaxRuntimeError as error:
         if kinds := target.session.take_kinds(program.calls):
             raise compile_errors.error_for(target, str(error), kinds) from None
@@ -67,7 +68,7 @@ def _on_one(target: Target, program: Program, run: Callable[[], Any]) -> Any:
 def _on_several(target: Target, program: Program, run: Callable[[], Any]) -> Any:
     """The engine holds the program's errors until all its devices have left it."""
     session = target.session
-    with target.slice_lock:
+    with target.slice_lock, plans.running(target, program):
         announced = program.devices if program.has_waypoints else []
         session.begin_program(announced, program.has_hidden_collectives)
         try:
@@ -79,11 +80,13 @@ def _on_several(target: Target, program: Program, run: Callable[[], Any]) -> Any
         finally:
             failures, program.callback_errors[:] = list(program.callback_errors), []
         text, kinds = session.end_program(bool(failures))
-    if text:
-        raise compile_errors.error_for(target, f"INTERNAL: {text}", kinds)
-    if failures:
-        text = "".join(traceback.format_exception(failures[0]))
-        raise jax.errors.JaxRuntimeError(f"INTERNAL: CpuCallback error calling callback: {text}")
+        if text:
+            raise compile_errors.error_for(target, f"INTERNAL: {text}", kinds)
+        if failures:
+            text = "".join(traceback.format_exception(failures[0]))
+            raise jax.errors.JaxRuntimeError(
+                f"INTERNAL: CpuCallback error calling callback: {text}"
+            )
     return results
 
 

@@ -19,6 +19,16 @@ def ops(block: Any) -> list[Any]:
     return [view.operation for view in block.operations]
 
 
+def clone(module: Any) -> Any:
+    with module.context:
+        copy = ir.Module.create(module.operation.location)
+    for name in module.operation.attributes:
+        copy.operation.attributes[name] = module.operation.attributes[name]
+    for op in module.body.operations:
+        op.operation.clone(ip=ir.InsertionPoint(copy.body))
+    return copy
+
+
 def scalar(value: int) -> Any:
     return hlo.constant(ir.DenseElementsAttr.get(np.array(value, np.int32)))
 

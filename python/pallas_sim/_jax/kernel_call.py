@@ -7,7 +7,7 @@ import json
 import linecache
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from jax._src import source_info_util
@@ -19,6 +19,7 @@ from jax._src.lib.mlir.dialects import hlo
 from pallas_sim import _engine
 from pallas_sim._jax import xla_parity
 
+_STEERING = "pallas_sim.steering_results"
 _VMEM_COLOR = 1
 _SMEM_COLOR = 4
 _FILE_IN_IR = re.compile(r'loc\("((?:[^"\\]|\\.)*)":\d')
@@ -32,12 +33,30 @@ def is_kernel(op: Any) -> bool:
     )
 
 
-def read_kernel(op: Any, default_vmem_limit: int | None) -> _engine.KernelSpec:
+def uses_sparse_cores(op: Any) -> bool:
+    config = json.loads(op.attributes["backend_config"].value)
+    return bool(
+        "sparse_core_config" in config or config.get("device_type") == "DEVICE_TYPE_SPARSECORE"
+    )
+
+
+def steering_results(op: Any) -> tuple[int, ...]:
+    """Those whose values an estimate needs; see steering.py."""
+    return tuple(op.attributes[_STEERING]) if _STEERING in op.attributes else ()
+
+
+def set_steering_results(op: Any, results: Sequence[int]) -> None:
+    op.attributes[_STEERING] = ir.DenseI64ArrayAttr.get(results, context=op.context)
+
+
+def read_kernel(
+    op: Any, default_vmem_limit: int | None, steering: Sequence[int] = ()
+) -> _engine.KernelSpec:
     config = json.loads(op.attributes["backend_config"].value)
     call = config["custom_call_config"]
     spec = _engine.KernelSpec()
     spec.name = op.attributes["kernel_name"].value if "kernel_name" in op.attributes else "kernel"
-    spec.ir = _generic_form(call["body"])
+    spec.ir = _generic_form(call["body"], tuple(steering) or steering_results(op))
     spec.call_stack = call_stack(op.location) or present_line()
     spec.result_count = len(op.results)
     spec.aliases = aliases(op)
@@ -64,7 +83,7 @@ def content_of(op: Any) -> object:
     lines = [(site.file, site.line) for site in call_stack(op.location) or present_line()]
     name = op.attributes["kernel_name"].value if "kernel_name" in op.attributes else ""
     config = op.attributes["backend_config"].value
-    return name, config, str(op.location), lines, len(op.results), aliases(op)
+    return name, config, str(op.location), lines, len(op.results), aliases(op), steering_results(op)
 
 
 def aliases(op: Any) -> list[tuple[int, int]]:
@@ -92,10 +111,12 @@ def read_body(body: str) -> Any:
 
 
 @functools.lru_cache(maxsize=8)  # A model calls one kernel in each of its layers.
-def _generic_form(body: str) -> str:
+def _generic_form(body: str, steering: tuple[int, ...]) -> str:
     module = read_body(body)
     with module.context:
         xla_parity.mark_revised_functions(module)
+        for function in module.body.operations if steering else ():
+            set_steering_results(function, steering)
         return str(module.operation.get_asm(print_generic_op_form=True, enable_debug_info=True))
 
 

@@ -23,10 +23,10 @@ _ENDS = ("func.return", "stablehlo.return", "sdy.return")
 
 
 def live_ops(module: Any) -> set[Any]:
-    return _Search(module).run()
+    return Search(module).run()
 
 
-def _has_effect(op: Any) -> bool:
+def has_effect(op: Any) -> bool:
     if op.name == "stablehlo.custom_call":
         attributes, hints = op.attributes, "mhlo.frontend_attributes"
         if "has_side_effect" not in attributes or not attributes["has_side_effect"].value:
@@ -70,7 +70,7 @@ def _integer(scalar: Any) -> int | None:
     return int(values[0]) if isinstance(values, ir.DenseIntElementsAttr) else None
 
 
-class _Search:
+class Search:
     def __init__(self, module: Any) -> None:
         self._all = [op.operation for op in walk.all_ops(module)]
         self._functions = {
@@ -84,7 +84,7 @@ class _Search:
         self._unvisited: list[Any] = []
 
     def run(self) -> set[Any]:
-        for op in filter(_has_effect, self._all):
+        for op in filter(self.is_root, self._all):
             self._keep_with_all_around(op)
         # These are `main`, and the functions that some op names in a way of its own.
         for function in self._functions.values():
@@ -95,8 +95,15 @@ class _Search:
         while self._unvisited:
             if (value := self._unvisited.pop()) not in seen:
                 seen.add(value)
-                self._unvisited += self._sources_of(value)
+                self._unvisited += self.sources_of(value)
         return self._live | {op for op in self._all if op.name in _ENDS}
+
+    def is_root(self, op: Any) -> bool:
+        return has_effect(op)
+
+    def operands_of(self, op: Any) -> list[Any]:
+        """Those that a live op needs."""
+        return list(op.operands)
 
     def _callee(self, call: Any) -> Any:
         return self._functions[call.attributes["callee"].value]
@@ -116,11 +123,11 @@ class _Search:
         if op.name == _LOOP:
             self._unvisited += _returned(next(blocks(op)))
         elif op.name not in (_CALL, _FUNCTION, *_WRAPPERS):
-            self._unvisited += op.operands
+            self._unvisited += self.operands_of(op)
             for block in () if op.name in _BRANCHES else blocks(op):
                 self._unvisited += _returned(block)
 
-    def _sources_of(self, value: Any) -> list[Any]:
+    def sources_of(self, value: Any) -> list[Any]:
         is_result = isinstance(value, ir.OpResult)
         op = (value.owner if is_result else value.owner.owner).operation
         index = value.result_number if is_result else value.arg_number

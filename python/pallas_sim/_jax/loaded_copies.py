@@ -16,7 +16,9 @@ def adopt_if_copy(target: Target, executable: Any) -> None:
     for original in list(target.programs.values()):
         if _code_with_kernels(original.executable) == code:
             target.registry.share_kernels(original.keys)
-            target.programs[id(executable)] = dataclasses.replace(original, executable=executable)
+            target.programs[id(executable)] = dataclasses.replace(
+                original, executable=executable, plan=target.session.add_plan(original.plan_json)
+            )
             return
 
 

@@ -50,9 +50,9 @@ class Scope:
         manual = self.manual | {names[i] for i in range(len(names))}
         reference = ir_edits.mesh_reference(op) or self.reference
         if reference is not None and not isinstance(reference, ir.FlatSymbolRefAttr):
-            return Scope(reference, _axes_of(reference), manual)
+            return Scope(reference, axes_of(reference), manual)
         meshes = {
-            mesh.attributes["sym_name"].value: _axes_of(mesh.attributes["mesh"])
+            mesh.attributes["sym_name"].value: axes_of(mesh.attributes["mesh"])
             for mesh in ir_edits.ops(module.body)
             if mesh.name == "sdy.mesh"
         }
@@ -65,7 +65,7 @@ class Scope:
         return Scope(reference, meshes[reference.value], manual)
 
 
-def _axes_of(mesh: Any) -> tuple[tuple[str, int], ...]:
+def axes_of(mesh: Any) -> tuple[tuple[str, int], ...]:
     return tuple((axis.name, axis.size) for axis in map(sdy.MeshAxisAttr, sdy.MeshAttr(mesh).axes))
 
 

@@ -5,6 +5,7 @@ the reference of a mixture of experts, that takes hundreds of times the memory a
 """
 
 import functools
+import json
 from collections.abc import Callable
 from typing import Any
 
@@ -12,6 +13,11 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 from jax._src.interpreters import mlir
+from jax._src.lib.mlir import ir
+from jax._src.lib.mlir.dialects import hlo
+
+# On a barrier of a product and its operands. A TPU has one op for it, which xla_graph.py puts back.
+MARK = "pallas_sim.ragged_dot"
 
 _TILE_ROWS = 128
 # While the masked copies have fewer elements, JAX's way is quick, and compiles faster.
@@ -22,6 +28,21 @@ _Step = Callable[[jax.Array, jax.Array, jax.Array], jax.Array]
 
 
 def lower(common: Callable[..., Any], ctx: Any, *operands: Any, **params: Any) -> Any:
+    [product] = _lower_for_host(common, ctx, *operands, **params)
+    numbers = params["ragged_dot_dimension_numbers"]
+    summed, batch = numbers.dot_dimension_numbers
+    facts = {
+        "batch": batch,
+        "summed": summed,
+        "groups_weights": bool(numbers.rhs_group_dimensions),
+        "f32_passes": 1,
+    }
+    barrier = hlo.OptimizationBarrierOp([product, *operands[:3]])
+    barrier.attributes[MARK] = ir.StringAttr.get(json.dumps(facts, default=int))
+    return [barrier.results[0]]
+
+
+def _lower_for_host(common: Callable[..., Any], ctx: Any, *operands: Any, **params: Any) -> Any:
     if not _suits_tiles(ctx, params):
         return common(ctx, *operands, **params)
     numbers = params["ragged_dot_dimension_numbers"]

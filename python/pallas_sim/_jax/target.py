@@ -12,7 +12,7 @@ from pallas_sim._jax.registry import Registry
 
 @dataclasses.dataclass
 class Program:
-    """An executable with kernels in it."""
+    """An executable with kernels in it, or that of an estimate."""
 
     devices: list[int]
     executable: object = None
@@ -21,6 +21,10 @@ class Program:
     calls: list[int] = dataclasses.field(default_factory=list)
     # For each of those, which kernel of the lowered module it is.
     kernel_places: dict[int, int] = dataclasses.field(default_factory=dict)
+    # The session's number for what plans.py has made of it.
+    plan: int | None = None
+    plan_json: str = ""
+    peak_hbm_bytes: int = 0
     # What its kernels add to XLA's analysis of its cost.
     cost_corrections: dict[str, int] = dataclasses.field(default_factory=dict)
     # See waypoints.py, meshes.py and callbacks.py.
@@ -67,6 +71,8 @@ class Target:
         # These two are for `compare`. The first may change each kernel's op before it is compiled.
         self.edit_kernel: Callable[[Any], None] | None = None
         self.marks_pipeline_steps = False
+        # The most that each device's arrays have taken in HBM, as far as that was seen.
+        self.peak_hbm_bytes: dict[int, int] = {}
         # The number of kernels that the program gave to JAX's own interpreter.
         self.interpreted = 0
         # The kinds of the errors that the program has been told of.

@@ -5,6 +5,7 @@ const MOST_TIES = 6;
 const EXPLANATIONS = {
   compute: "A block of code, named after the line that takes most of its time.",
   overhead: "A fixed cost, such as that of a launch or a grid step.",
+  xla: "One of XLA's own ops, or a fusion of them. Its time is a rougher estimate than a kernel's.",
   idle: "The core has no program to run.",
   unit: "How long the unit works during this block of code. When in the block is not modelled.",
   deadlock: "This wait never returns.",

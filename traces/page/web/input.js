@@ -113,6 +113,7 @@ function listenToInput() {
   byId("zoom-out").onclick = KEYS.s;
   byId("zoom-all").onclick = KEYS[0];
   byId("level").onchange = (event) => timeline.setLevel(event.target.selectedIndex);
+  byId("fold").onchange = (event) => timeline.setFolded(event.target.checked);
   byId("scroller").onscroll = () => timeline.redraw();
   globalThis.onresize = () => timeline.resize();
 }

@@ -3,6 +3,7 @@
 // The colour, the category that calls for the entry, and its words.
 const LEGEND = [
   ["compute", "compute", "computing"],
+  ["xla", "xla", "XLA's op (rough)"],
   ["wait", "wait", "waiting"],
   ["deadlock", "deadlock", "waiting for ever"],
   ["overhead", "overhead", "fixed overhead"],
@@ -68,11 +69,13 @@ setTheme(prefersDark.matches);
 
 showRun();
 showFindings();
+showProgram();
 showSummary();
 showNotices();
 showLegend();
 showDetails(null);
 showLinks();
+byId("folding").hidden = !hasFolds;
 timeline.setLevel(levelToFit(560));
 timeline.showAll();
 listenToInput();

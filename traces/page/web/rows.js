@@ -34,8 +34,14 @@ function programRows(track, deviceRow) {
   const events = Events.ofMarks(track);
   const { spans, activity, instants } = splitProgram(events);
   if (track.core === LAUNCHER) deviceRow.events = events.pick(spans[0] ?? []);
-  const host = { type: "slices", level: 0, label: track.core, events: events.pick(activity) };
+  const label = track.core || track.name;
+  const host = { type: "slices", level: 0, label, events: events.pick(activity) };
   host.overlay = { type: "instants", level: 0, host, events: events.pick(instants) };
+  // What runs beside the TensorCore has a row of its own for its launches.
+  if (!track.core) {
+    const launches = { ...host, overlay: null, events: events.pick(spans[0] ?? []) };
+    return [launches, Object.assign(host, { label: "their start and end", indent: true }), host.overlay];
+  }
   const spanRows = spans.slice(1).map((indices) => {
     const picked = events.pick(indices);
     const label = picked.captionOf(0).category === "step" ? "grid steps" : "named scopes";
@@ -51,6 +57,7 @@ function plainRow(track) {
   }
   const events = Events.ofMarks(track);
   if (track.kind === "arrivals") return { ...row, type: "instants", level: 3, events };
+  if (track.kind === "xla") return { ...row, type: "slices", level: 0, events };
   const level = track.kind === "copies" || track.name === "MXU" ? 1 : 2;
   return { ...row, type: "slices", level, events };
 }

@@ -23,7 +23,7 @@ const timeline = {
     view.width = scroller.clientWidth;
     view.height = scroller.clientHeight;
     brush.font = FONT;
-    const labels = [...new Set(view.rows.map((row) => row.label))];
+    const labels = [...new Set(view.rows.map((row) => view.labelOf(row)))];
     const widest = labels.reduce(
       (most, label) => Math.max(most, brush.measureText(label).width),
       0,
@@ -40,6 +40,11 @@ const timeline = {
     byId("level").selectedIndex = level;
     view.setLevel(level);
     this.resize();
+  },
+
+  setFolded(isFolded) {
+    byId("fold").checked = view.isFolded = isFolded;
+    this.setLevel(view.level);
   },
 
   showTime(from, to) {
@@ -79,6 +84,7 @@ const timeline = {
 
   // Selects an item, and moves no more than it takes to make it plain to see.
   reveal(item) {
+    if (item.row.folds) this.setFolded(false);
     if (!view.shows(item.row)) this.setLevel(item.row.level);
     const scroller = byId("scroller");
     const { top } = item.row;

@@ -26,6 +26,7 @@ const view = {
   from: 0,
   to: 1,
   level: 0,
+  isFolded: true,
   // The rows that are shown, each with its `top` on the sheet. Overlays are not among them.
   rows: [],
   sheetHeight: 0,
@@ -45,7 +46,10 @@ const view = {
     return this.from + (x - this.gutter) / this.scale;
   },
   shows(row) {
-    return row.level <= this.level;
+    return row.level <= this.level && !(this.isFolded && row.folds);
+  },
+  labelOf(row) {
+    return (this.isFolded && row.foldedLabel) || row.label;
   },
   // On the canvas. A row that is not shown stands where the last shown one before it does.
   yOf(row) {
@@ -86,6 +90,7 @@ const view = {
 
 // The most detail that fits in `pixels`.
 function levelToFit(pixels) {
-  const heightAt = (level) => ROW_HEIGHT * rows.filter((r) => !r.host && r.level <= level).length;
+  const shown = rows.filter((row) => !row.host && !row.folds);
+  const heightAt = (level) => ROW_HEIGHT * shown.filter((row) => row.level <= level).length;
   return [3, 2, 1].find((level) => heightAt(level) <= pixels) ?? 0;
 }

@@ -111,6 +111,11 @@ def number_kernels(kernels: list[Any]) -> None:
             kernel.attributes[_PLACE] = ir_edits.integer(place)
 
 
+def place_of(kernel: Node) -> int:
+    attributes = kernel.op.attributes
+    return int(attributes[_PLACE].value) if _PLACE in attributes else kernel.place
+
+
 def take_place(kernel: Any) -> int:
     place = int(kernel.attributes[_PLACE].value)
     del kernel.attributes[_PLACE]
@@ -123,6 +128,13 @@ def _dtypes_by_name() -> dict[str, np.dtype[Any]]:
     by_name = {str(mlir.dtype_to_ir_type(dtype)): np.dtype(dtype) for dtype in known}
     # An integer of one bit has the same name.
     return by_name | {"i1": np.dtype(bool)}
+
+
+def array_of(type_: Any) -> tuple[Shape, Any]:
+    """A token has the shape () and no dtype."""
+    if not isinstance(type_, ir.ShapedType):
+        return (), None
+    return tuple(type_.shape), _dtypes_by_name().get(str(type_.element_type))
 
 
 def _name_of(op: Any) -> str:
@@ -192,14 +204,14 @@ class Graph:
     def _node(self, op: Any) -> Node:
         captured: dict[int, Any] = {}
         blocks = [self._block(block, captured) for block in ir_edits.blocks(op)]
-        arrays = [type_ if isinstance(type_, ir.ShapedType) else None for type_ in op.results.types]
+        arrays = list(map(array_of, op.results.types))
         node = Node(
             op,
             _name_of(op),
             [self._slots[value] for value in op.operands],
             self._define(op.results),
-            [() if array is None else tuple(array.shape) for array in arrays],
-            [array and _dtypes_by_name().get(str(array.element_type)) for array in arrays],
+            [shape for shape, _ in arrays],
+            [dtype for _, dtype in arrays],
             blocks,
             captured=captured,
         )
