@@ -82,6 +82,9 @@ struct Recorder::State {
       : options(std::move(options)),
         chip(chip),
         topology(topology),
+        sources(this->options.sources),
+        summaries({this->options.advises_fully ? traces::kFullEffort : traces::kPlainEffort, chip,
+                   topology}),
         profiler(topology.device_count(), summaries) {}
 
   absl::Status OpenTimelines();
@@ -89,10 +92,16 @@ struct Recorder::State {
   const RecorderOptions options;
   const Chip& chip;
   const Topology& topology;
+  SourceFiles sources;
   traces::LaunchSummaries summaries;
   traces::Profiler profiler;
   // Those that are not allowed.
   std::vector<Json> findings;
+  // All for the page, and those that have yet to be taken.
+  ProgramTime programs;
+  ProgramTime new_programs;
+  bool keeps_program_events = false;
+  std::vector<ProgramEvent> program_events;
 
   // Empty unless there is a trace or a page to write.
   std::unique_ptr<OutputFile> trace;
@@ -155,14 +164,14 @@ std::string Recorder::PageData() {
   state.tracer->Finish();
   return traces::PageData({state.chip, state.topology, state.options, state.summaries.Launches(0),
                            Json::array(), state.page_events->Finish(), state.tracer->MeshPlaces(),
-                           Coverage()});
+                           Coverage(), state.programs});
 }
 
 Recorder::Recorder(std::unique_ptr<State> state) : state_(std::move(state)) {}
 Recorder::~Recorder() = default;
 
 std::vector<std::shared_ptr<const LaunchEntry>> Recorder::Launches(size_t skip) const {
-  return traces::LaunchEntries(state_->summaries.Launches(skip), state_->chip);
+  return traces::LaunchEntries(state_->summaries.Launches(skip), state_->chip, state_->sources);
 }
 
 std::unique_ptr<Observer> Recorder::ProfilerForAnotherThread() {
@@ -173,6 +182,30 @@ std::unique_ptr<Observer> Recorder::ProfilerForAnotherThread() {
 std::string Recorder::KernelsJson(size_t skip) const {
   const auto append = [](std::string* text, const auto& launch) { *text += launch->json; };
   return absl::StrCat("[", absl::StrJoin(Launches(skip), ",", append), "]");
+}
+
+void Recorder::AddProgramEvent(const ProgramEvent& event) {
+  if (state_->keeps_program_events) state_->program_events.push_back(event);
+  if (state_->tracer.has_value()) state_->tracer->AddProgramEvent(event);
+}
+
+void Recorder::AddProgram(const ProgramTime& time) {
+  if (state_->page != nullptr) state_->programs.Merge(time);
+  state_->new_programs.Merge(time);
+}
+
+void Recorder::SetBeside(int device, bool is_beside) {
+  if (state_->tracer.has_value()) state_->tracer->SetBeside(device, is_beside);
+}
+
+int64_t Recorder::TakeHbmBytes(int device) { return state_->summaries.TakeHbmBytes(device); }
+
+ProgramTime Recorder::TakePrograms() { return std::exchange(state_->new_programs, {}); }
+
+std::vector<ProgramEvent> Recorder::TakeProgramEvents(bool keeps) {
+  state_->keeps_program_events = keeps;
+  std::ranges::stable_sort(state_->program_events, {}, &ProgramEvent::device);
+  return std::exchange(state_->program_events, {});
 }
 
 void Recorder::KeepFindings(std::string_view findings_json) {
@@ -198,9 +231,10 @@ absl::Status Recorder::Finish(std::string_view findings_json, const Coverage& co
   absl::Status status =
       state.perfetto.has_value() ? state.perfetto->Finish(places) : absl::OkStatus();
   if (state.page != nullptr) {
-    traces::WritePage({state.chip, state.topology, state.options, state.summaries.Launches(0),
-                       std::move(findings), state.page_events->Finish(), places, coverage},
-                      *state.page);
+    traces::WritePage(
+        {state.chip, state.topology, state.options, state.summaries.Launches(0),
+         std::move(findings), state.page_events->Finish(), places, coverage, state.programs},
+        *state.page);
     status.Update(state.page->Commit());
   }
   return status;
