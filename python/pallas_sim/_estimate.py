@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from pallas_sim import _options, _run, _simulate
+from pallas_sim import _options, _run, _simulate, _terminal
 from pallas_sim._report import Record
 
 
@@ -39,7 +39,10 @@ def estimate(
         UsageError: For a bad option, or if the time depends on values that are missing.
         jax.errors.JaxRuntimeError: For an error finding.
     """
-    return measure(fn, args, {}, with_slice(chip, options), [], _run.Role.NESTED)
+    result = measure(fn, args, {}, with_slice(chip, options), [], _run.Role.NESTED)
+    for note in result.program.notes:
+        _terminal.say(f"pallas-sim: in program_seconds, {_terminal.printable(note)}")
+    return result
 
 
 def with_slice(chip: _options.Path | None, options: dict[str, Any]) -> dict[str, Any]:

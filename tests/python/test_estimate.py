@@ -119,17 +119,29 @@ def test_an_argument_whose_values_are_needed_is_named():
         pallas_sim.estimate(gather_tiles, count(2), shape(16, dtype=jnp.int32), TABLE)
 
 
-def test_a_result_that_decides_a_later_kernel_is_refused():
+def routed(x, table):
+    """Two kernels work out how many tiles the third one copies."""
+    return gather_tiles(mapped(mapped(x))[0, :1], INDICES, table)
+
+
+@pytest.mark.parametrize("tiles", [2, 16])
+def test_a_kernels_small_result_steers_a_later_kernel(tiles):
+    estimate = pallas_sim.estimate(routed, np.full((8, 128), tiles - 2, np.int32), TABLE)
+    alone = pallas_sim.estimate(gather_tiles, count(tiles), INDICES, TABLE)
+    assert estimate.kernels[2].cycles == alone.cycles
+
+
+def test_an_argument_that_a_steering_kernel_needs_is_named():
+    with pytest.raises(pallas_sim.UsageError, match=r"values of args\[0\]"):
+        pallas_sim.estimate(routed, shape(8, 128, dtype=jnp.int32), TABLE)
+
+
+def test_a_large_result_that_decides_a_later_kernel_is_refused():
     def program(x, table):
-        return gather_tiles(count(2), mapped(x)[0, :16], table)
+        return gather_tiles(mapped(x, block=(512, 4096))[0, :1], INDICES, table)
 
     with pytest.raises(pallas_sim.UsageError, match="a kernel's result decides"):
-        pallas_sim.estimate(program, shape(8, 128, dtype=jnp.int32), TABLE)
-
-
-def test_a_function_without_kernels_is_refused():
-    with pytest.raises(pallas_sim.UsageError, match="no Pallas TPU kernel"):
-        pallas_sim.estimate(lambda x: x + 1, shape(8, 128))
+        pallas_sim.estimate(program, shape(4096, 4096, dtype=jnp.int32), TABLE)
 
 
 def test_an_error_finding_is_raised():

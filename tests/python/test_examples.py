@@ -39,6 +39,13 @@ def test_a_collective_is_right_and_clean(start_run, example, name, chip, devices
     assert (len(run.kernels), run.findings) == (1, [])
 
 
+def test_the_layer_of_experts_takes_less_than_the_sum_of_its_parts(run, example):
+    assert "right" in example("mixture_of_experts")
+    program, (dispatch, _) = run.program, run.kernels
+    assert program.cycles < program.kernel_cycles + program.xla_cycles - dispatch.cycles / 2
+    assert run.findings == []
+
+
 def test_the_handover_has_a_race_until_it_is_fixed(run, example):
     with pallas_sim.expect_finding("race", match="`batch`") as found:
         example("mpmd_handover")

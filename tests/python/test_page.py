@@ -7,6 +7,7 @@ import sys
 
 import covered_kernels
 import jax
+import jax.numpy as jnp
 import ordered_kernels
 import pytest
 import sample_kernels
@@ -14,6 +15,7 @@ import timeline_kernels as kernels
 from jax.experimental import pallas as pl
 from playwright.sync_api import expect, sync_playwright
 from sample_kernels import TILE
+from timed_kernels import on_sparse_cores
 from timeline_kernels import STEPS, line_of
 
 import pallas_sim
@@ -292,3 +294,18 @@ def test_a_witness_has_a_timeline_of_its_own_in_which_the_copy_is_late(page_of):
     plain, witness = ([part["width"] for part in stretches(f, "copy")] for f in page.frames)
     assert plain == []
     assert max(witness) > 400
+
+
+def test_the_page_gives_the_programs_total_and_folds_subcores_that_do_the_same(page_of):
+    def program():
+        rows, x = jnp.zeros((1024, 128)), jnp.ones((256, 256))
+        jax.jit(lambda rows, x: (on_sparse_cores(rows), x @ x))(rows, x)
+
+    page = page_of(program)
+    expect(page.locator("#program h2")).to_contain_text("The whole program")
+    expect(page.locator("#program")).to_contain_text("saved by running side by side")
+    assert stretches(page, "xla")
+    page.select_option("#level", index=0)
+    folded = page.locator("#sheet").bounding_box()["height"]
+    page.uncheck("#fold")
+    assert page.locator("#sheet").bounding_box()["height"] == folded + 31 * 20

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax.experimental import pallas as pl
 from jax.experimental.pallas import tpu as pltpu
+from jax.experimental.pallas import tpu_sc as plsc
 
 HBM = pl.BlockSpec(memory_space=pl.ANY)
 
@@ -52,6 +53,26 @@ def mapped(x, function=lambda x: x + 1, block=None):
     grid = (x.shape[0] // block[0], x.shape[1] // block[1])
     out = shape(*x.shape, dtype=x.dtype)
     return pl.pallas_call(kernel, out, grid=grid, in_specs=[spec], out_specs=spec)(x)
+
+
+def on_sparse_cores(x):
+    """Each of 32 vector subcores copies its share of the rows, 32 at a time."""
+
+    def sparse_copy(x_hbm, out_hbm, rows):
+        worker = jax.lax.axis_index("core") * 16 + jax.lax.axis_index("subcore")
+
+        @pl.loop(worker * 32, x.shape[0], step=1024)
+        def _(first):
+            share = pl.ds(pl.multiple_of(first, 32), 32)
+            pltpu.sync_copy(x_hbm.at[share], rows)
+            pltpu.sync_copy(rows, out_hbm.at[share])
+
+    return pl.kernel(
+        sparse_copy,
+        out_type=shape(*x.shape, dtype=x.dtype),
+        mesh=plsc.VectorSubcoreMesh(core_axis_name="core", subcore_axis_name="subcore"),
+        scratch_types=[pltpu.VMEM((32, x.shape[1]), x.dtype)],
+    )(x)
 
 
 def gather_tiles(count, indices, table):

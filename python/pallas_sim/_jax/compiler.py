@@ -23,6 +23,7 @@ from pallas_sim._jax import (
     host_dots,
     ir_edits,
     kernel_call,
+    kernel_order,
     meshes,
     plans,
     rewrite,
@@ -77,12 +78,15 @@ def compile_program(original: Callable[..., Any], *args: Any, **kwargs: Any) -> 
     # On several devices, XLA could not shard a matmul's runs as it would shard the matmul.
     in_runs = len(devices) == 1
     has_dots = is_simulated(backend) and any(host_dots.differs(op, in_runs) for op in ops[_DOT])
-    is_timed = has_kernels or shape_only.is_shape_only(module)
-    plan = plans.make(current(), module, [device.id for device in devices]) if is_timed else {}
+    if any(map(kernel_call.uses_sparse_cores, filter(kernel_call.is_kernel, ops[_CUSTOM_CALL]))):
+        # Not on the copy, since undefined/ follows the launches through this module.
+        kernel_order.hide_sparse_cores(module)
     if has_kernels or has_dots:
         # The program may still look at what it lowered, or compile it again in another run.
         module = call.arguments["computation"] = ir_edits.clone(module)
         ops = _ops_by_name(module)
+    is_timed = has_kernels or shape_only.is_shape_only(module)
+    plan = plans.make(current(), module, [device.id for device in devices]) if is_timed else {}
     for dot in ops[_DOT] if has_dots else ():
         host_dots.make_like_mxu(dot, in_runs)
 
@@ -116,7 +120,6 @@ def compile_program(original: Callable[..., Any], *args: Any, **kwargs: Any) -> 
     if target.edit_kernel is not None:
         for kernel in kernels:
             target.edit_kernel(kernel)
-    program.cost_corrections = cost_analysis.corrections(kernels)
     if has_kernels:
         _register_kernels(target, program, module, _vmem_limit(overrides))
     call.arguments["host_callbacks"] = host_callbacks
@@ -140,9 +143,12 @@ def _stop_program(
     session.stop_program()
 
 
-def compile_ahead_of_time(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+def compile_ahead_of_time(
+    original: Callable[..., Any], lowered: Any, /, *args: Any, **kwargs: Any
+) -> Any:
     """A program that compiles a kernel without running it wants to know whether it fits."""
-    compiled = original(*args, **kwargs)
+    compiled = original(lowered, *args, **kwargs)
+    cost_analysis.lowerings[compiled] = lowered
     target = current()
     program = target.programs.get(id(compiled.runtime_executable()))
     for call in program.calls if program else ():

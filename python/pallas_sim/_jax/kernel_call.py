@@ -40,6 +40,12 @@ def uses_sparse_cores(op: Any) -> bool:
     )
 
 
+def reaches_beyond_launch(op: Any) -> bool:
+    """Whether it talks to other devices, or has a barrier that other launches may have too."""
+    call = json.loads(op.attributes["backend_config"].value)["custom_call_config"]
+    return bool(call.get("has_communication") or "collective_id" in call)
+
+
 def steering_results(op: Any) -> tuple[int, ...]:
     """Those whose values an estimate needs; see steering.py."""
     return tuple(op.attributes[_STEERING]) if _STEERING in op.attributes else ()

@@ -54,7 +54,7 @@ def _runs_once(loop: Any) -> bool:
         hlo.ComparisonDirectionAttr(test.attributes["comparison_direction"]).value == "LT"
         and step is not None
         and step.operands[0] == body.arguments[index]
-        and [*map(_integer, (loop.operands[index], step.operands[1], test.operands[1]))]
+        and [*map(integer_of, (loop.operands[index], step.operands[1], test.operands[1]))]
         == [0, 1, 1]
     )
 
@@ -64,9 +64,11 @@ def _op_that_makes(value: Any, name: str) -> Any:
     return value.owner if is_such else None
 
 
-def _integer(scalar: Any) -> int | None:
-    constant = _op_that_makes(scalar, "stablehlo.constant")
+def integer_of(scalar: Any, constant_name: str = "stablehlo.constant") -> int | None:
+    constant = _op_that_makes(scalar, constant_name)
     values = None if constant is None else constant.attributes["value"]
+    if isinstance(values, ir.IntegerAttr):
+        return int(values.value)
     return int(values[0]) if isinstance(values, ir.DenseIntElementsAttr) else None
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from jax._src.lib.mlir import ir, passmanager
 
-from pallas_sim._jax import ir_edits, kernel_call, meshes, walk
+from pallas_sim._jax import ir_edits, kernel_call, meshes, shape_only, walk
 from pallas_sim._jax.undefined import graph as source
 
 _PASSES = (
@@ -33,7 +33,12 @@ class Shards:
         if device_count == 1 or not _has_work_to_share(module):
             return
         self.module = ir_edits.clone(module)
-        source.number_kernels(list(filter(kernel_call.is_kernel, walk.all_ops(self.module))))
+        calls = [op for op in walk.all_ops(self.module) if op.name == "stablehlo.custom_call"]
+        source.number_kernels(list(filter(kernel_call.is_kernel, calls)))
+        for call in calls:
+            if call.attributes["call_target_name"].value == shape_only.RESULTS:
+                # The passes would drop it, and all that it uses.
+                call.attributes["has_side_effect"] = ir.BoolAttr.get(True)
         passmanager.PassManager.parse(_PASSES).run(self.module.operation)
         for mesh in (op for op in ir_edits.ops(self.module.body) if op.name == "sdy.mesh"):
             self._axes |= meshes.axes_of(mesh.attributes["mesh"])

@@ -62,7 +62,7 @@ LINES = "some source lines in findings"
 PIPELINES = "the check of emit_pipeline's output blocks"
 PIPELINE_STEPS = "the steps of emit_pipeline in a comparison"
 DESCRIPTIONS = "a TPU's text for each device"
-COSTS = "kernels' share in cost_analysis()"
+COSTS = "cost_analysis() and memory_stats()"
 EXPORTS = "programs that were exported for a TPU"
 SPEED = "the speed of random numbers and ragged dots outside kernels"
 CACHE = "small programs in the persistent cache"
@@ -145,7 +145,9 @@ ROWS = (
         parameters=compiler.COMPILED_FROM),
     Row(REQUIRED, "jax.stages:Lowered.compile", around(compiler.compile_ahead_of_time),
         uses=(".pallas.mosaic.error_handling:MosaicError",)),
-    Row(COSTS, "jax.stages:Compiled.cost_analysis", around(cost_analysis.corrected)),
+    Row(COSTS, "jax.stages:Compiled.cost_analysis", around(cost_analysis.of_compiled)),
+    Row(COSTS, "jax.stages:Lowered.cost_analysis", around(cost_analysis.of_lowered)),
+    Row(COSTS, f"{_DEVICE}.memory_stats", around(cost_analysis.memory_stats)),
     Row(REQUIRED, f"{_EXECUTABLE}.__init__", around(execution.prepare)),
     Row(REQUIRED, f"{_EXECUTABLE}.__call__", around(execution.execute),
         uses=(".dispatch:runtime_tokens",)),

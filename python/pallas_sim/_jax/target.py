@@ -25,8 +25,6 @@ class Program:
     plan: int | None = None
     plan_json: str = ""
     peak_hbm_bytes: int = 0
-    # What its kernels add to XLA's analysis of its cost.
-    cost_corrections: dict[str, int] = dataclasses.field(default_factory=dict)
     # See waypoints.py, meshes.py and callbacks.py.
     has_waypoints: bool = False
     has_hidden_collectives: bool = False

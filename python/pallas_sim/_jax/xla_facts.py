@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from collections.abc import Callable
 from typing import Any
 
 from jax._src.lib.mlir import ir
@@ -17,6 +18,7 @@ type Facts = dict[str, Any]
 _RENAMED = {
     "if": "case",
     "chlo.top_k": "top_k",
+    "sdy.constant": "constant",
     "sdy.all_slice": "slice",
     **{f"sdy.{name}": name for name in COLLECTIVES},
     **{f"chlo.{name}": name for name in ("erf", "erfc", "erf_inv", "square")},
@@ -50,12 +52,10 @@ def of(node: source.Node) -> tuple[str, Facts]:
     return name, _facts(node, name)
 
 
-def place_of(node: source.Node) -> Place:
-    def find() -> Place:
-        site = next(iter(kernel_call.call_stack(node.op.location)), None)
-        return (site.file, site.line) if site else ("", 0)
-
-    return node.once("place", find)
+def place_of(node: source.Node, of_call: Callable[[], Place]) -> Place:
+    """An op in one of JAX's own functions has the line of the call."""
+    sites = node.once("sites", lambda: kernel_call.call_stack(node.op.location)[:1])
+    return (sites[0].file, sites[0].line) if sites else of_call()
 
 
 def _custom_call(node: source.Node) -> tuple[str, Facts]:

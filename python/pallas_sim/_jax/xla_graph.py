@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from jax._src import dtypes
@@ -10,7 +10,7 @@ from jax._src import dtypes
 from pallas_sim._jax import ir_edits, meshes, partitioning, xla_facts
 from pallas_sim._jax.undefined import graph as source
 from pallas_sim._xla import trips
-from pallas_sim._xla.graph import COLLECTIVES, Body, Op, without_dead_ops
+from pallas_sim._xla.graph import COLLECTIVES, Body, Op, Place, nowhere, without_dead_ops
 
 type _Values = dict[int, Op]
 
@@ -53,7 +53,13 @@ def _op(name: str, operands: list[Op], shape: Any, dtype: Any, facts: dict[str, 
 class _Reader:
     """Makes the ops of one body."""
 
-    def __init__(self, program: source.Graph, shards: partitioning.Shards) -> None:
+    def __init__(
+        self,
+        program: source.Graph,
+        shards: partitioning.Shards,
+        place_of_call: Callable[[], Place] = nowhere,
+    ) -> None:
+        self._place_of_call = place_of_call
         self._program = program
         self._shards = shards
         self.ops: list[Op] = []
@@ -83,9 +89,9 @@ class _Reader:
         match kind:
             case "call":
                 assert node.callee is not None
-                return self.inline(node.callee, operands, {}, scope)
+                return self._call(node, node.callee, operands, scope)
             case "inline":
-                return self.inline(node.blocks[0], operands, {}, scope)
+                return self._call(node, node.blocks[0], operands, scope)
             case "shard_map":
                 [block] = ir_edits.blocks(node.op)
                 shapes = (source.array_of(argument.type)[0] for argument in block.arguments)
@@ -118,12 +124,23 @@ class _Reader:
             ]
         return [self._plain(node, kind, operands, facts)] * len(node.results)
 
+    def _call(
+        self, node: source.Node, callee: source.Block, operands: list[Op], scope: meshes.Scope
+    ) -> list[Op]:
+        outer, self._place_of_call = self._place_of_call, self._place_of(node)
+        results = self.inline(callee, operands, {}, scope)
+        self._place_of_call = outer
+        return results
+
+    def _place_of(self, node: source.Node) -> Callable[[], Place]:
+        return functools.partial(xla_facts.place_of, node, self._place_of_call)
+
     def _made(
         self, node: source.Node, name: str, operands: list[Op], facts: Any, number: int = 0
     ) -> Op:
         shape = node.once("shapes", lambda: self._shards.results_of(node))[number]
         op = _op(name, operands, shape, node.types[number], facts)
-        op.place = functools.partial(xla_facts.place_of, node)
+        op.place = self._place_of(node)
         return op
 
     def _plain(self, node: source.Node, name: str, operands: list[Op], facts: Any) -> Op:
@@ -158,7 +175,7 @@ class _Reader:
         whole = _op(
             name, operands, (), None, facts | {"result_bytes": size, "has_effect": has_effect}
         )
-        whole.place, whole.bodies = functools.partial(xla_facts.place_of, node), tuple(bodies)
+        whole.place, whole.bodies = self._place_of(node), tuple(bodies)
         self.add(whole)
         for number, part in enumerate(parts):
             part.operands = [whole]
@@ -182,7 +199,7 @@ class _Reader:
     def _body(
         self, block: source.Block, arguments: Sequence[Op], captured: _Values, scope: meshes.Scope
     ) -> Body:
-        reader = _Reader(self._program, self._shards)
+        reader = _Reader(self._program, self._shards, self._place_of_call)
 
         def parameter(outer: Op, number: int | None, is_constant: bool) -> Op:
             facts = {"is_outer": True, "number": number}

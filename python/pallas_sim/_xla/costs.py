@@ -50,7 +50,10 @@ def cost_of(fusion: Fusion, on_chip: set[Op], device: Device) -> Cost:
     hbm_bytes = sum(size for array, size in moved if array not in on_chip)
     if root.name in COLLECTIVES:
         return Cost(collectives.cycles(root, device), "the links", hbm_bytes=hbm_bytes)
-    if all(op.elements <= 1 for op in fusion.ops):
+    if root.name != "unknown" and all(
+        op.elements <= 1 and (op.name != "reduce" or op.operands[0].elements <= device.lanes)
+        for op in fusion.ops
+    ):
         return Cost(_SCALAR_CYCLES, "its fixed cost")
 
     matrix = flops = 0.0

@@ -20,6 +20,7 @@ _MANY = 4
 _MOST_REPEATED_OPS = 40
 _MOST_INPUTS = 64
 _CHEAP = VIEWS | {"convert"}
+_SHIFTS = VIEWS - {"broadcast_in_dim", "reshape", "transpose"}
 
 
 @dataclasses.dataclass(eq=False)
@@ -156,6 +157,13 @@ class _Fuser:
         if count > 1 and (length > _MOST_REPEATED_OPS or count * read > read + (count + 1) * size):
             return True
         for user in self._users[op] if sources else ():
+            # Nothing fuses with a repeat, which is a broadcast and then a reshape that merges it.
+            is_repeat = op.name == "broadcast_in_dim" and op.elements > op.operands[0].elements > 1
+            if is_repeat and user.name == "reshape" and len(user.shape) < len(op.shape):
+                return op.elements >= self._device.lanes**2
+            # Users that want different elements of it would each compute it.
+            if length and user.name in _SHIFTS and len(self._users[op]) > 1:
+                return True
             # A broadcast would have it computed again for each copy, and a matmul for each window.
             if length and user.name == "broadcast_in_dim" and user.elements > op.elements > 1:
                 return op.elements >= self._device.lanes**2
@@ -193,28 +201,24 @@ class _Fuser:
     def _pass_to_join(
         self, fusion: Fusion, earlier: list[Fusion], writer: dict[Op, int], reader: dict[Op, int]
     ) -> int | None:
-        """The earlier fusion that already has this one's largest input in its registers."""
+        """The earlier fusion that already has one of this one's whole inputs in its registers."""
         if not fusion.inputs or not _is_one_pass(fusion) or fusion.matmul or is_free(fusion):
             return None
-        largest = max(fusion.inputs, key=self._device.size)
-        if largest.elements != _span_of(fusion):
-            return None
-        for number in (writer[largest], reader.get(largest, writer[largest])):
+        span = _span_of(fusion)
+        shared = [x for x in fusion.inputs if x.elements == span]
+        numbers = {known[x] for x in shared for known in (writer, reader) if x in known}
+        for number in sorted(numbers):
             host = earlier[number]
-            is_at_hand = largest in host.results or (largest in host.inputs and not host.matmul)
+            at_hand = host.results if host.matmul else [*host.results, *host.inputs]
             is_ready = all(
                 writer[x] < number
                 or x.name == "parameter"
                 or (writer[x] == number and x.name != "reduce")
                 for x in fusion.inputs
             )
-            suits = _is_one_pass(host) and not is_free(host) and _span_of(host) == largest.elements
-            if (
-                is_at_hand
-                and is_ready
-                and suits
-                and (not host.matmul or fusion.root.name == "reduce")
-            ):
+            suits = _is_one_pass(host) and not is_free(host) and _span_of(host) == span
+            may_join = not host.matmul or fusion.root.name == "reduce"
+            if is_ready and suits and may_join and any(x in at_hand for x in shared):
                 return number
         return None
 

@@ -18,6 +18,7 @@ from pallas_sim._xla.graph import (
     Op,
     Shape,
     Tiling,
+    without_dead_ops,
 )
 
 type Tilings = tuple[Tiling, ...] | None
@@ -77,7 +78,7 @@ class _Assignment:
             self._save_overwritten(op)
             self._ops.append(op)
         results = self._body.results
-        return Body(self._ops, self._returned(results) if is_program else results)
+        return without_dead_ops(self._ops, self._returned(results) if is_program else results)
 
     def _returned(self, results: list[Op]) -> list[Op]:
         """Each result of a program has memory of its own."""
@@ -92,7 +93,10 @@ class _Assignment:
 
     def _copy(self, array: Op, tiling: Tiling, user: Op) -> Op:
         turns = self._device.tiling_of(array) != tiling and array.tilings is not None
-        copy = Op("copy", [array], array.shape, array.dtype, array.bits, {"turns": turns})
+        source = array
+        while source.name == "transpose":
+            source = source.operands[0]
+        copy = Op("copy", [source], array.shape, array.dtype, array.bits, {"turns": turns})
         copy.place, copy.tilings = user.place, (tiling,)
         self._ops.append(copy)
         return copy
@@ -154,7 +158,11 @@ class _Assignment:
 
     def _of_elementwise(self, op: Op) -> Tilings:
         common: Tilings = None
-        for number, array in enumerate(op.operands):
+        plain = self._device.tightest_tiling(op.shape)
+        turned_last = sorted(
+            enumerate(op.operands), key=lambda x: plain not in (x[1].tilings or ())
+        )
+        for number, array in turned_last:
             if not array.tilings or len(array.shape) != len(op.shape):
                 continue
             shared = tuple(t for t in common or () if any(_fits(t, u) for u in array.tilings))
@@ -184,6 +192,7 @@ class _Assignment:
             return _renamed(tuple(t for t in array.tilings if t[1] in whole_lanes), names)
         if lane != NO_DIMENSION and array.shape[lane] > 1:
             op.name, op.facts = "copy", {"turns": True}
+            return (self._device.tightest_tiling(op.shape),)
         return None
 
     def _of_dot(self, op: Op) -> Tilings:

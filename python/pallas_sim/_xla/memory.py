@@ -60,9 +60,8 @@ def place(
 
 def _owners(fusions: list[Fusion]) -> dict[Op, Op]:
     """For each array, the first one that had its memory."""
-    owners: dict[Op, Op] = {}
+    owners = {result: result for fusion in fusions for result in fusion.results}
     for fusion in fusions:
-        owners |= {result: result for result in fusion.results}
         root = fusion.root
         whole, number = (
             (root.operands[0], root.facts["number"]) if root.name == "part" else (root, 0)

@@ -1,10 +1,11 @@
 """Turns a program into the steps that the engine times it by; see runtime/plans/plan.h."""
 
 import dataclasses
+import itertools
 import os
 from typing import Any
 
-from pallas_sim._xla import collectives, costs, fusion, layouts, memory
+from pallas_sim._xla import collectives, costs, fusion, layouts, memory, overlap
 from pallas_sim._xla.device import Device
 from pallas_sim._xla.graph import COLLECTIVES, CONTAINERS, VIEWS, Body, Op
 
@@ -77,7 +78,7 @@ class _Planner:
         makers: dict[Op, list[_Task]] = {}
         for group in fusions:
             root = group.root
-            needs = list(dict.fromkeys(task for x in group.inputs for task in makers[x]))
+            needs = list(dict.fromkeys(task for x in group.inputs for task in makers.get(x, ())))
             if root.name == "kernel":
                 step = {"kernel": root.facts["place"]}
                 tasks.append(_Task([step], needs, root.facts["is_sparse"], has_kernels=True))
@@ -137,11 +138,15 @@ def _moved(steps: list[Step], offset: int) -> list[Step]:
 
 
 def _steps_of(tasks: list[_Task]) -> list[Step]:
-    has_lanes = any(task.is_beside for task in tasks)
+    needs = {task: task.needs for task in tasks}
+    if overlapping := {task for task in tasks if task.is_beside}:
+        overlapping = overlap.with_company(needs, overlapping)
+        # Kernels keep their order, since the host launches them in it.
+        pairs = itertools.pairwise(task for task in tasks if task.has_kernels)
+        tasks = overlap.order(needs, overlapping, {later: first for first, later in pairs})
     steps: list[Step] = []
     last_step: dict[_Task, int] = {}
-    overlapping = _overlapping(tasks) if has_lanes else set()
-    for task in _latency_hiding_order(tasks) if has_lanes else tasks:
+    for task in tasks:
         is_beside = task in overlapping
         after = [last_step[x] for x in task.needs if is_beside or x in overlapping]
         own = _moved(task.steps, len(steps))
@@ -155,43 +160,3 @@ def _steps_of(tasks: list[_Task]) -> list[Step]:
             steps.append(step)
         last_step[task] = len(steps) - 1
     return steps
-
-
-def _overlapping(tasks: list[_Task]) -> set[_Task]:
-    """Those that can run beside the TensorCore, and have some work there to do it with."""
-    # Bit n stands for task n. Each task has those of itself and of all that it waits for.
-    behind: dict[_Task, int] = {}
-    for number, task in enumerate(tasks):
-        behind[task] = 1 << number
-        for need in task.needs:
-            behind[task] |= behind[need]
-    return {
-        task
-        for number, task in enumerate(tasks)
-        if task.is_beside
-        and any(
-            not behind[task] >> n & 1 and not behind[other] >> number & 1
-            for n, other in enumerate(tasks)
-        )
-    }
-
-
-def _latency_hiding_order(tasks: list[_Task]) -> list[_Task]:
-    """Starts what runs beside the TensorCore early, and waits for it late, as XLA does.
-
-    Kernels keep their order, since the host launches them in it.
-    """
-    earlier: dict[_Task, list[_Task]] = {}
-    stage: dict[_Task, int] = {}
-    kernels: list[_Task] = []
-    for task in tasks:
-        previous = kernels[-1:] if task.has_kernels else []
-        earlier[task] = task.needs + previous
-        stages = [stage[x] + x.is_beside for x in task.needs] + [stage[x] for x in previous]
-        stage[task] = max(stages, default=0)
-        kernels += [task] * task.has_kernels
-    urgent = {task for task in tasks if task.is_beside}
-    for task in reversed(tasks):
-        if task in urgent:
-            urgent.update(x for x in earlier[task] if stage[x] == stage[task])
-    return sorted(tasks, key=lambda task: (stage[task], task not in urgent))
