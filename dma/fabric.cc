@@ -55,7 +55,7 @@ Cycles Ceil(double time) { return static_cast<Cycles>(std::ceil(time)); }
 
 bool IsOffChip(const Access& access) {
   return access.buffer != nullptr &&
-         (access.buffer->space == MemorySpace::kHbm || access.buffer->space == MemorySpace::kHost);
+         (access.buffer->LoadsHbm() || access.buffer->space == MemorySpace::kHost);
 }
 
 // The chip keeps the rows of one tile together, so a window that is narrower than its array has

@@ -99,6 +99,7 @@ class Buffer {
   int64_t bits() const { return ElementCount(shape) * BitsOf(type); }
   int64_t bytes() const { return CeilDiv(bits(), 8); }
   int64_t PaddedBytes() const;
+  bool LoadsHbm() const { return space == MemorySpace::kHbm && !is_kept_on_chip; }
 
   // False where a run skips the values.
   bool has_values() const { return data_ != nullptr; }
@@ -113,6 +114,8 @@ class Buffer {
   // Where it is allocated. For an argument, that is the launch.
   const Site* site = nullptr;
   MemorySpace space = MemorySpace::kHbm;
+  // The kernel takes it for HBM, but XLA keeps it in VMEM. That changes only the time of copies.
+  bool is_kept_on_chip = false;
   // For memory that cores share, this is the first of them.
   CoreId owner;
   // Which of its kernel's allocations it is, and which copy of a double-buffered one. Like an

@@ -39,6 +39,8 @@ struct AllocationSpec {
   // Its place among the launch's arrays, or -1. An aliased array has both.
   int operand = -1;
   int result = -1;
+  // See Buffer::is_kept_on_chip.
+  bool is_kept_on_chip = false;
   bool scoped = false;
   bool is_barrier = false;
   PipelineRole pipeline_role = PipelineRole::kNone;

@@ -200,7 +200,7 @@ void Profiler::OnTransfer(const Core& core, const Transfer& transfer) {
              step->second);
 
   for (const Buffer* buffer : {transfer.read.buffer, transfer.write.buffer}) {
-    if (buffer->space != MemorySpace::kHbm) continue;
+    if (!buffer->LoadsHbm()) continue;
     launch.hbm_bytes_of_device[buffer->owner.device] += transfer.bytes;
   }
   for (const LinkUse& use : transfer.times.links) {

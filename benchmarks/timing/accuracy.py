@@ -28,13 +28,14 @@ def evaluate(rows: Sequence[Row]) -> tuple[list[Result], dict[str, list[str]]]:
     """Also returns the ids of the rows that could not be rebuilt, by the reason."""
     results, failures = [], collections.defaultdict(list)
     for name in sorted({row.chip for row in rows}):
-        chip, own = ChipFile(name), [row for row in rows if row.chip == name]
-        for row, time in zip(own, predict.simulated(own, chip), strict=True):
+        chip = ChipFile(name)
+        for row in (row for row in rows if row.chip == name):
+            time = predict.predicted(row, chip)
             if isinstance(time, str):
                 failures[f"{row.kernel}: {time}"].append(row.id)
             else:
-                alone = time - predict.around_kernels(row, chip)
-                results.append(Result(row, time, alone, predict.roofline(row, chip)))
+                roofline = predict.roofline(row, chip) + time.around
+                results.append(Result(row, time.seconds, time.kernels, roofline))
     return results, failures
 
 

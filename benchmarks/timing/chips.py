@@ -1,6 +1,5 @@
 """Reads and changes the figures of the built-in chips' files."""
 
-import json
 import re
 import tomllib
 from collections.abc import Mapping
@@ -9,24 +8,15 @@ from typing import Any
 
 _FOLDER = Path(__file__).parents[2] / "chips"
 
-# The share of HBM's bandwidth that XLA's copies around a kernel reach. It is fitted like a chip's
-# figure and counts as one, but only the benchmark uses it: the simulator gives XLA's ops no time.
-XLA_EFFICIENCY = "xla_efficiency"
-_XLA_FILE = Path(__file__).with_name("data") / "xla_efficiency.json"
-
 
 class ChipFile:
     """Keys are as in "dma.read_latency"."""
 
-    def __init__(self, name: str, text: str = "", xla_efficiency: float | None = None) -> None:
+    def __init__(self, name: str, text: str = "") -> None:
         self.name = name
         self.text = text or (_FOLDER / f"{name}.toml").read_text()
         self._marked: dict[str, tuple[str, Any]] = {}
         self._read(tomllib.loads(self.text), "")
-        fitted = xla_efficiency or json.loads(_XLA_FILE.read_text())["chips"].get(name)
-        self._marked[XLA_EFFICIENCY] = (
-            ("fitted", fitted) if fitted else ("assumed", self["dma.hbm_efficiency"])
-        )
 
     def _read(self, table: dict[str, Any], prefix: str) -> None:
         for key, entry in table.items():
@@ -51,19 +41,13 @@ class ChipFile:
             key: round(value) if isinstance(self[key], int) else round(float(f"{value:.3g}"), 3)
             for key, value in values.items()
         }
-        own = self[XLA_EFFICIENCY] if XLA_EFFICIENCY in self.fitted() else None
-        xla_efficiency = rounded.pop(XLA_EFFICIENCY, own)
         text = self.text
         for key, value in rounded.items():
             section, _, name = key.rpartition(".")
             start = text.index(f"[{section}]") if section else 0
             line = rf"(?m)^({name} = {{ \w+ = )[^,]+"
             text = text[:start] + re.sub(line, rf"\g<1>{value}", text[start:], count=1)
-        return ChipFile(self.name, text, xla_efficiency)
+        return ChipFile(self.name, text)
 
     def write(self) -> None:
         (_FOLDER / f"{self.name}.toml").write_text(self.text)
-        if XLA_EFFICIENCY in self.fitted():
-            stored = json.loads(_XLA_FILE.read_text())
-            stored["chips"][self.name] = self[XLA_EFFICIENCY]
-            _XLA_FILE.write_text(json.dumps(stored) + "\n")

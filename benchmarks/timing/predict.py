@@ -1,66 +1,70 @@
 """The simulator's time for a row, and a roofline's."""
 
+import dataclasses
 import functools
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from benchmarks.timing import recording
-from benchmarks.timing.chips import XLA_EFFICIENCY, ChipFile
+from benchmarks.timing.chips import ChipFile
 from benchmarks.timing.rows import Row
 
 # Wall times include this much on the host: JAX's guide to the SparseCore times `x + 1` at 113 us.
 _DISPATCH_SECONDS = 115e-6
 
-_load = functools.lru_cache(maxsize=1024)(recording.load)
+
+@dataclasses.dataclass(frozen=True)
+class Prediction:
+    kernels: float
+    # What the measurement includes beside them: XLA's ops, and dispatch.
+    around: float
+
+    @property
+    def seconds(self) -> float:
+        return self.kernels + self.around
 
 
-def _accounts(row: Row) -> dict[str, Any]:
-    recorded = _load(recording.path_of(row))
-    assert not isinstance(recorded, str)
-    return recorded.accounts
-
-
-def around_kernels(row: Row, chip: ChipFile) -> float:
-    """What the measurement includes beside the kernels: dispatch, and XLA's copies."""
-    dispatch = _DISPATCH_SECONDS if row.is_wall_time else 0
-    rate = chip.per_device("hbm_bytes_per_second") * chip[XLA_EFFICIENCY]
-    return float(dispatch + _accounts(row)["xla_bytes"] / rate)
-
-
-def _seconds(row: Row, chip: ChipFile, chip_path: str, vmem_limit: int) -> float | str:
-    recorded = _load(recording.path_of(row))
+@functools.lru_cache(maxsize=1 << 16)  # Fits that leave different rows out ask for much the same.
+def _replayed(path: Path, chip_text: str, vmem_limit: int) -> tuple[float, float] | str:
+    """The seconds of the kernels and of the whole program."""
+    recorded = recording.load(path)
     if isinstance(recorded, str):
         return recorded
-    try:
-        launches = recording.replay(recorded, chip_path, vmem_limit)
-    except recording.HaltedError as error:
-        return str(error)
-    weights = recorded.accounts["weights"] or [1] * len(launches)
-    kernels = sum(w * launch["seconds"] for w, launch in zip(weights, launches, strict=True))
-    return float(kernels + around_kernels(row, chip))
+    with tempfile.NamedTemporaryFile("w", suffix=".toml") as file:
+        print(chip_text, file=file, flush=True)
+        try:
+            replay = recording.replay(recorded, file.name, vmem_limit)
+        except recording.HaltedError as error:
+            return str(error)
+    seconds = [launch["seconds"] for launch in replay.launches]
+    weights = recorded.accounts["weights"] or [1] * len(seconds)
+    return sum(w * x for w, x in zip(weights, seconds, strict=True)), replay.program_seconds
+
+
+def predicted(row: Row, chip: ChipFile, vmem_limit: int = 0) -> Prediction | str:
+    """Or the reason why the row has no time."""
+    replayed = _replayed(recording.path_of(row), chip.text, vmem_limit)
+    if isinstance(replayed, str):
+        return replayed
+    kernels, program = replayed
+    xla = program - kernels if row.is_whole_program else 0
+    return Prediction(kernels, xla + _DISPATCH_SECONDS * row.is_wall_time)
 
 
 def simulated(rows: Sequence[Row], chip: ChipFile, vmem_limit: int = 0) -> list[float | str]:
     """For each row, its seconds or the reason why it has none."""
-    paths = [recording.path_of(row) for row in rows]
-    with tempfile.TemporaryDirectory() as folder:
-        file = Path(folder, "chip.toml")
-        file.write_text(chip.text)
-        distinct = dict(zip(paths, rows, strict=True))
-        results = {
-            path: _seconds(row, chip, str(file), vmem_limit) for path, row in distinct.items()
-        }
-    return [results[path] for path in paths]
+    predictions = (predicted(row, chip, vmem_limit) for row in rows)
+    return [x if isinstance(x, str) else x.seconds for x in predictions]
 
 
 def roofline(row: Row, chip: ChipFile) -> float:
-    """The longest of arithmetic, HBM and links at their peaks, and the same time around it."""
+    """The longest of arithmetic, HBM and links at their peaks."""
+    recorded = recording.load(recording.path_of(row))
+    assert not isinstance(recorded, str)
     rates = {
         "flops": chip.per_device("matrix.bf16_ops_per_second"),
         "hbm_bytes": chip.per_device("hbm_bytes_per_second"),
         "link_bytes": chip["link_bytes_per_second"],
     }
-    longest = max(_accounts(row)[name] / rate for name, rate in rates.items())
-    return float(longest + around_kernels(row, chip))
+    return float(max(recorded.accounts[name] / rate for name, rate in rates.items()))

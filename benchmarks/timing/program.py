@@ -29,8 +29,6 @@ class Accounts:
     flops: float = 0
     hbm_bytes: float = 0
     link_bytes: float = 0
-    # The traffic of XLA's own ops around the kernels, where the measurement includes them.
-    xla_bytes: float = 0
     # How often each launch counts, where the time is a difference of two runs. Empty means once.
     weights: Sequence[float] = ()
 

@@ -90,16 +90,17 @@ def _best(
     """The winner's time over the best, the best configuration and the number that were timed."""
     chip, chosen = ChipFile(winner.chip), winner.config["config"]
     record.record([winner], clone)
-    (seconds,) = predict.simulated([winner], chip)
-    if isinstance(seconds, str):
-        return seconds
+    prediction = predict.predicted(winner, chip)
+    if isinstance(prediction, str):
+        return prediction
+    seconds = prediction.seconds
     recorded = recording.load(recording.path_of(winner))
     assert not isinstance(recorded, str)
     limit = max(
         chip["tensor_core.default_vmem_limit_bytes"] or _VMEM_LIMIT,
-        *(launch["peak_vmem_bytes"] for launch in recording.replay(recorded, winner.chip)),
+        *(launch["peak_vmem_bytes"] for launch in recording.replay(recorded, winner.chip).launches),
     )
-    to_beat = seconds / _NEAR - predict.around_kernels(winner, chip)
+    to_beat = seconds / _NEAR - prediction.around
     timed = [(seconds, chosen)]
 
     def try_out(configs: Sequence[dict[str, Any]]) -> None:

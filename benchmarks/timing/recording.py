@@ -10,7 +10,7 @@ from typing import Any
 from benchmarks.timing.rows import Row
 from pallas_sim import _engine, _report
 
-_VERSION = 2
+_VERSION = 3
 CACHE = Path(os.environ.get("PALLAS_SIM_TIMING_CACHE", Path(__file__).parents[2] / "build/timing"))
 
 
@@ -51,11 +51,20 @@ class HaltedError(Exception):
     """A launch ended with an error finding."""
 
 
-def replay(recording: Recording, chip: str, vmem_limit: int = 0) -> list[dict[str, Any]]:
-    """The report's entry for each launch. `chip` is a name, or the path of a chip file."""
+@dataclasses.dataclass(frozen=True)
+class Replay:
+    # The report's entry for each launch.
+    launches: list[dict[str, Any]]
+    # With XLA's ops, at the cost that they had when the program was lowered.
+    program_seconds: float
+
+
+def replay(recording: Recording, chip: str, vmem_limit: int = 0) -> Replay:
+    """`chip` is a name, or the path of a chip file."""
     session = _engine.replay_capture(str(recording.capture), chip, vmem_limit or None)
     for finding in _report.records(session.findings(None).findings):
         # As in `tune`, a candidate that may not fit is set aside.
         if finding["severity"] == "error" or (vmem_limit and finding["kind"] == "memory-exceeded"):
             raise HaltedError(f"{finding['kind']}: {finding['message']}")
-    return list(_report.launch_records(session.launches(0)))
+    launches = list(_report.launch_records(session.launches(0)))
+    return Replay(launches, _report.program_record(session.take_programs()).seconds)

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import optimize
 
 from benchmarks.timing import command, predict, record
-from benchmarks.timing.chips import XLA_EFFICIENCY, ChipFile
+from benchmarks.timing.chips import ChipFile
 from benchmarks.timing.rows import Row
 
 MOST_FITTED = 15
@@ -35,7 +35,6 @@ RANGES = {
     "interconnect.hop_latency": (200, 600, 1200),
     "overheads.grid_step": (10, 100, 600),
     "overheads.dma_issue": (1, 12, 60),
-    XLA_EFFICIENCY: (0.4, 0.8, 1),
 }
 # Errors beyond this count less than their squares, so that a few odd rows do not lead the fit.
 _ROBUST_BEYOND = 0.05

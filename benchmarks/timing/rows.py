@@ -88,12 +88,17 @@ class Row:
 
     @property
     def is_autotuned(self) -> bool:
-        """Whether it is a winner of tokamax's autotuner, timed with XLA's ops around it."""
+        """Whether it is a winner of tokamax's autotuner."""
         return "args" in self.config
 
     @property
     def is_wall_time(self) -> bool:
         return self.how_measured.startswith("wall time")
+
+    @property
+    def is_whole_program(self) -> bool:
+        """Whether XLA's ops around the kernels were timed too."""
+        return self.is_autotuned or self.is_wall_time or "whole jitted" in self.how_measured
 
     @property
     def sweep(self) -> str:

@@ -9,6 +9,9 @@
 namespace pallas_sim {
 namespace {
 
+// The Python package lists under this name the operands that XLA would keep in VMEM.
+constexpr std::string_view kOperandsOnChip = "pallas_sim.operands_on_chip";
+
 Shape IntegersOf(const ir::Attribute& list) {
   Shape integers;
   for (const ir::Attribute& item : list.items) integers.push_back(item.integer);
@@ -116,6 +119,8 @@ class RefPlanner {
     if (!array.is_semaphore()) array.sharing = Sharing::kDevice;
     if (ref < inputs_) {
       array.operand = context_.program.dynamic_bounds + ref;
+      array.is_kept_on_chip = function_.Find(kOperandsOnChip) != nullptr &&
+                              std::ranges::count(function_.Integers(kOperandsOnChip), array.operand) > 0;
     } else {
       array.result = ref - inputs_;
     }

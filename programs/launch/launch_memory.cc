@@ -154,6 +154,7 @@ std::shared_ptr<Allocation> LaunchMemory::NewAllocation(int index, const CoreId&
   allocation->index = index;
   allocation->name = spec.name;
   allocation->space = spec.space;
+  allocation->is_kept_on_chip = spec.is_kept_on_chip;
   allocation->type = spec.type;
   allocation->tile = spec.tile;
   allocation->scoped = spec.scoped;

@@ -143,7 +143,7 @@ class TaskBuilder {
         }
       }
     }
-    if (last_product_ >= 0 && Knob("INORDER", 1) > 0) {
+    if (last_product_ >= 0 && (Knob("INORDER", 1) > 0 && (step.action != Action::kMatmul || std::max(demand[Unit::kMatrix] / function_.chip.tensor_core.mxus, built_.tasks[last_product_].cycles) >= Knob("INORDER", 1)))) {
       needs.push_back({.task = last_product_, .from = 1, .delay = Knob("GAP", 0), .reads_result = false});
     }
     last_product_ = static_cast<int>(built_.tasks.size());

@@ -287,7 +287,7 @@ void Tracer::OnTransfer(const Core& core, const Transfer& transfer) {
 void Tracer::CountBandwidth(Device& issuer, const Transfer& transfer) {
   const TransferTimes& times = transfer.times;
   for (const Buffer* buffer : {transfer.read.buffer, transfer.write.buffer}) {
-    if (buffer->space != MemorySpace::kHbm) continue;
+    if (!buffer->LoadsHbm()) continue;
     if (Device* owner = DeviceAt(buffer->owner.device)) {
       BandwidthCounter& hbm = owner == &issuer && issuer.is_beside ? owner->hbm_beside : owner->hbm;
       hbm.Add(transfer.started_at, times.flows_at, times.read_at, transfer.bytes);

@@ -26,8 +26,7 @@ def _dense_attention(row: Row) -> Program:
     call = pl.pallas_call(
         kernel, x, grid=(length // block,), in_specs=[part, whole, whole], out_specs=part
     )
-    # XLA pads each of the four arrays, or takes the padding off.
-    accounts = Accounts(4 * length**2 * depth, 4 * size_of(x), xla_bytes=4 * 3 * size_of(x))
+    accounts = Accounts(4 * length**2 * depth, 4 * size_of(x))
     return Program(call, (x, x, x), accounts)
 
 

@@ -155,12 +155,12 @@ def _quantized_matmul(row: Row) -> Program:
             holds = [x == known for x, known in zip(tests, case, strict=True) if x is not True]
             pl.when(functools.reduce(operator.and_, holds, True))(functools.partial(multiply, *case))
 
-    operands = (
-        array("bf16", m, k),
-        jax.ShapeDtypeStruct((n, k), jnp.int8),
-        array("f32", 1, n),
-        array("bf16", 1, m),
-    )
+    def program(x: Any, w: Any, w_scale: Any) -> Any:
+        padded = jnp.pad(x, ((0, m - x.shape[0]), (0, 0)))
+        return call(padded, w, w_scale, abs(padded).max(axis=1)[None])[: x.shape[0]]
+
+    weights = jax.ShapeDtypeStruct((n, k), jnp.int8)
+    operands = (array("bf16", config["m"], k), weights, array("f32", 1, n))
     cache = [pltpu.VMEM((bm, bk), jnp.int8), pltpu.VMEM((bm, 1), jnp.float32)]
     out = array("bf16", m, n)
     call = pl.pallas_call(
@@ -176,7 +176,7 @@ def _quantized_matmul(row: Row) -> Program:
         out_specs=pl.BlockSpec((bm, bn), lambda i, j, step: (i, j)),
         scratch_shapes=cache if caches else [pltpu.VMEM((bm, bn), sum_type)] * (steps > 1),
     )
-    return Program(call, operands, Accounts(2 * m * k * n, size_of(operands, out)))
+    return Program(program, operands, Accounts(2 * m * k * n, size_of(operands, out)))
 
 
 def _add_one(row: Row) -> Program:

@@ -90,7 +90,7 @@ def _block_sparse(row: Row) -> Program:
     )
     call = pl.pallas_call(kernel, out, grid_spec=grid, input_output_aliases={4: 0})
     # The zeros are not donated, so XLA copies them.
-    accounts = Accounts(2 * count * bm * bk * n, size_of(x, y, out), xla_bytes=2 * size_of(out))
+    accounts = Accounts(2 * count * bm * bk * n, size_of(x, y, out))
     return Program(call, (*places, x, y, out), accounts)
 
 

@@ -61,9 +61,10 @@ def _splash(row: Row) -> Program:
     make = getattr(splash_attention, f"make_splash_{'mqa' if shares_keys else 'mha'}_single_device")
     blocks = {key: value for key, value in config.items() if key.startswith("block")}
 
-    def attend(*qkv: Any) -> Any:
+    def attend(q: Any, k: Any, v: Any) -> Any:
         masks = splash_attention.MultiHeadMask([mask] * heads)
-        return make(masks, block_sizes=splash_attention.BlockSizes(**blocks))(*qkv)
+        kernel = make(masks, block_sizes=splash_attention.BlockSizes(**blocks))
+        return kernel(q * config["d"] ** -0.5, k, v)
 
     return Program(attend, (q, kv, kv), _attention_accounts(q, kv, share))
 

@@ -1,10 +1,8 @@
 """tokamax's kernels, imported from its git history, since the kernels change between rows."""
 
 import dataclasses
-import functools
 import importlib
 import io
-import itertools
 import subprocess
 import sys
 import tarfile
@@ -63,26 +61,6 @@ def _module(commit: str, name: str) -> Any:
     return importlib.import_module(f"tokamax._src.ops.{name}")
 
 
-def _padded(x: Any) -> int:
-    """Its size with a last dimension of whole lanes."""
-    return int(size_of(x) // x.shape[-1] * -(-x.shape[-1] // _LANES) * _LANES)
-
-
-def _is_turned(x: Any) -> bool:
-    """Whether XLA stores an argument or a result with its rows minor, to save padding."""
-    return bool(x.shape[-1] % _LANES and not x.shape[-2] % _LANES)
-
-
-def _transposition_bytes(x: Any, layout: int = 1) -> int:
-    """To bring the heads of `x` before its sequence, and to store it for a kernel.
-
-    XLA stores an argument whose heads do not fill the lanes with its sequence minor.
-    """
-    if layout != _SEQUENCE_MINOR:
-        return size_of(x) + _padded(x)
-    return 0 if x.shape[-1] % _LANES else 2 * size_of(x)
-
-
 def _attention_options(base: Any, args: dict[str, Any]) -> dict[str, Any]:
     absent = ("bias", "logits_soft_cap", "dropout_mask", "paging_info", "q_indices", "k_indices")
     return {
@@ -113,17 +91,8 @@ def _attention(row: Row) -> Program:
         op = module.PallasMosaicTpuFlashAttention()
         return op._fwd(*qkv, config=module.Config(**config), **options)
 
-    # The kernel writes two statistics in every lane, and XLA keeps one lane of each.
-    statistics = 2 * size_of(array("f32", *q.shape[:-1], _LANES)) * args["return_residuals"]
-    xla_bytes = (
-        max(_transposition_bytes(q, config["q_layout"]), 2 * size_of(q))  # It is scaled, too.
-        + _transposition_bytes(k, config["k_layout"])
-        + _transposition_bytes(v, config["v_layout"])
-        + _transposition_bytes(out)
-        + statistics
-    )
     flops = 2 * _scores(q, k, args["mask"]["is_causal"]) * (q.shape[-1] + v.shape[-1])
-    return Program(attend, (q, k, v), Accounts(flops, size_of(q, k, v, out), xla_bytes=xla_bytes))
+    return Program(attend, (q, k, v), Accounts(flops, size_of(q, k, v, out)))
 
 
 def _attention_backward(row: Row) -> Program:
@@ -137,15 +106,8 @@ def _attention_backward(row: Row) -> Program:
         op = module.PallasMosaicTpuFlashAttentionVjp()
         return tuple(op._fwd(*operands, config=module.Config(**config), **options)[0].values())
 
-    # The kernel writes a part of q's gradient for each block of keys, and XLA adds them up.
-    parts = k.shape[1] // config["block_kv_dkv"]
-    xla_bytes = (
-        sum(map(_transposition_bytes, (q, k, v, dout, q, k, v)))
-        + size_of(out, dout)
-        + (parts - 1) * _padded(q)
-    )
     flops = 2 * _scores(q, k, args["mask"]["is_causal"]) * (3 * q.shape[-1] + 2 * v.shape[-1])
-    accounts = Accounts(flops, 2 * size_of(q, k, v, out), xla_bytes=xla_bytes)
+    accounts = Accounts(flops, 2 * size_of(q, k, v, out))
     return Program(gradients, (residuals, out, dout, q, k, v), accounts)
 
 
@@ -164,8 +126,7 @@ def _splash(row: Row) -> Program:
         return jax.vmap(splash.make_splash_mha_single_device(mask, config=chosen))(*qkv)
 
     flops = config["b"] * config["h"] * length**2 * (config["d_qk"] + config["d_v"])
-    xla_bytes = 2 * _transposition_bytes(q)
-    return Program(attend, (q, q, v), Accounts(flops, 2 * size_of(q, v), xla_bytes=xla_bytes))
+    return Program(attend, (q, q, v), Accounts(flops, 2 * size_of(q, v)))
 
 
 def _splash_alone(row: Row) -> Program:
@@ -205,8 +166,7 @@ def _cross_entropy(row: Row) -> Program:
         return Program(lambda *xs: forward(*xs, **options), (x, labels, w), accounts)
     backward = module.linear_softmax_cross_entropy_loss_bwd_pallas_mosaic_tpu
     gradients = size_of(x, array("f32", *w.shape))
-    # XLA scales both gradients.
-    accounts = Accounts(3 * flops, size_of(x, w) + gradients, xla_bytes=2 * gradients)
+    accounts = Accounts(3 * flops, size_of(x, w) + gradients)
     operands = (array("f32"), parse_array(args["residuals"][0]), x, labels, w)
     return Program(lambda *xs: backward(*xs, **options), operands, accounts)
 
@@ -230,24 +190,13 @@ def _ragged_program(args: dict[str, Any], multiply: Callable[..., Any]) -> Progr
     (m, k), contracted = lhs[0].shape, contracted_dimension(args)
     n = rhs[0].shape[1 if contracted != 1 else 2]
     out = array("bf16", len(sizes), k, n) if contracted == 0 else array("bf16", m, n)
-    # The residual is the result once more, which XLA has to copy.
-    copied = [out] * args["return_residuals"] + [x for x in (*lhs, *rhs, out) if _is_turned(x)]
-    flops = 2 * int(sizes.sum()) * k * n
-    accounts = Accounts(flops, size_of(lhs, rhs, out), xla_bytes=2 * size_of(copied))
-    return Program(multiply, (lhs, rhs, sizes), accounts)
 
+    def program(*operands: Any) -> Any:
+        # The residual is the result once more.
+        return [multiply(*operands)] * (1 + args["return_residuals"])
 
-def _tile_visits(sizes: Any, *, m: int, tm: int, visit_empty_groups: bool, **_: Any) -> Any:
-    """tokamax's `make_group_metadata` in NumPy: compiling that takes as long as all the rest."""
-    offsets = np.concatenate([[0], np.cumsum(sizes)])
-    visits = [
-        (group, min(tile, m // tm - 1))
-        for group, (start, end) in enumerate(itertools.pairwise(offsets))
-        if end > start or visit_empty_groups
-        for tile in range(start // tm, (max(end, start + 1) - 1) // tm + 1)
-    ]
-    padded = visits + visits[-1:] * (m // tm + len(sizes) - 1 - len(visits))
-    return tuple(jnp.int32(x) for x in (offsets, *np.array(padded).T)), jnp.int32(len(visits))
+    accounts = Accounts(2 * int(sizes.sum()) * k * n, size_of(lhs, rhs, out))
+    return Program(program, (lhs, rhs, sizes), accounts)
 
 
 def _ragged_dot(row: Row) -> Program:
@@ -263,13 +212,9 @@ def _ragged_dot(row: Row) -> Program:
 
     def multiply(lhs_parts: Any, rhs_parts: Any, sizes: Any) -> Any:
         lhs, rhs = (module.QArray(*x) if len(x) > 1 else x[0] for x in (lhs_parts, rhs_parts))
-        module.make_group_metadata = functools.partial(
-            _tile_visits, group_sizes(args["group_sizes"])
-        )
-        # Not through their `jit`, whose cache would keep the sizes of another row.
         if contracted == 0:
-            return module.tgmm.__wrapped__(lhs.mT, rhs, sizes, **options)
-        return module.gmm.__wrapped__(lhs, rhs, sizes, transpose_rhs=contracted == 2, **options)
+            return module.tgmm(lhs.mT, rhs, sizes, **options)
+        return module.gmm(lhs, rhs, sizes, transpose_rhs=contracted == 2, **options)
 
     return _ragged_program(args, multiply)
 

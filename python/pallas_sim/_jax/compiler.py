@@ -110,6 +110,7 @@ def compile_program(original: Callable[..., Any], *args: Any, **kwargs: Any) -> 
         host_callbacks = callbacks.holding_errors(host_callbacks, ops[_CUSTOM_CALL], hold)
     kernels = list(filter(kernel_call.is_kernel, ops[_CUSTOM_CALL]))
     graph.number_kernels(kernels)
+    plans.place_operands(kernels, plan)
     if ops["stablehlo.composite"]:
         rewrite.call_composites(module)
     if any(map(dead_kernels_and_pins.is_pinning, ops[_CUSTOM_CALL])):

@@ -19,7 +19,9 @@ from jax._src.lib.mlir.dialects import hlo
 from pallas_sim import _engine
 from pallas_sim._jax import xla_parity
 
-_STEERING = "pallas_sim.steering_results"
+# Lists of numbers that we put on a call, and that reach the engine on the kernel's functions.
+STEERING_RESULTS = "pallas_sim.steering_results"
+OPERANDS_ON_CHIP = "pallas_sim.operands_on_chip"
 _VMEM_COLOR = 1
 _SMEM_COLOR = 4
 _FILE_IN_IR = re.compile(r'loc\("((?:[^"\\]|\\.)*)":\d')
@@ -46,13 +48,29 @@ def reaches_beyond_launch(op: Any) -> bool:
     return bool(call.get("has_communication") or "collective_id" in call)
 
 
-def steering_results(op: Any) -> tuple[int, ...]:
-    """Those whose values an estimate needs; see steering.py."""
-    return tuple(op.attributes[_STEERING]) if _STEERING in op.attributes else ()
+def movable_operands(op: Any) -> list[int]:
+    """Those for which XLA may choose VMEM."""
+    call = json.loads(op.attributes["backend_config"].value)["custom_call_config"]
+    if uses_sparse_cores(op) or call.get("has_communication"):
+        return []
+    pinned = {entry["operand_index"] for entry in call.get("input_memory_space_colors", ())}
+    pinned.update(operand for operand, _ in aliases(op))
+    return [number for number in range(len(op.operands)) if number not in pinned]
 
 
-def set_steering_results(op: Any, results: Sequence[int]) -> None:
-    op.attributes[_STEERING] = ir.DenseI64ArrayAttr.get(results, context=op.context)
+def vmem_limit(op: Any) -> int | None:
+    scopes = json.loads(op.attributes["backend_config"].value).get("scoped_memory_configs", ())
+    return next((int(scope["size"]) for scope in scopes), None)
+
+
+def marks_of(op: Any) -> dict[str, tuple[int, ...]]:
+    names = (STEERING_RESULTS, OPERANDS_ON_CHIP)
+    return {name: tuple(op.attributes[name]) for name in names if name in op.attributes}
+
+
+def set_mark(op: Any, name: str, numbers: Sequence[int]) -> None:
+    if numbers:
+        op.attributes[name] = ir.DenseI64ArrayAttr.get(numbers, context=op.context)
 
 
 def read_kernel(
@@ -62,7 +80,8 @@ def read_kernel(
     call = config["custom_call_config"]
     spec = _engine.KernelSpec()
     spec.name = op.attributes["kernel_name"].value if "kernel_name" in op.attributes else "kernel"
-    spec.ir = _generic_form(call["body"], tuple(steering) or steering_results(op))
+    marks = marks_of(op) | ({STEERING_RESULTS: tuple(steering)} if steering else {})
+    spec.ir = _generic_form(call["body"], tuple(marks.items()))
     spec.call_stack = call_stack(op.location) or present_line()
     spec.result_count = len(op.results)
     spec.aliases = aliases(op)
@@ -77,8 +96,8 @@ def read_kernel(
     spec.skip_device_barrier = call.get("skip_device_barrier", False)
     spec.disable_semaphore_checks = call.get("disable_semaphore_checks", False)
     spec.disable_bounds_checks = call.get("disable_bounds_checks", False)
-    limits = (int(scope["size"]) for scope in config.get("scoped_memory_configs", ()))
-    spec.vmem_limit_bytes = next(limits, default_vmem_limit)
+    own_limit = vmem_limit(op)
+    spec.vmem_limit_bytes = default_vmem_limit if own_limit is None else own_limit
     tiling = config.get("sparse_core_config", {}).get("tiling")
     spec.tensor_core_tiling = tiling != "TILING_SPARSE_CORE"
     return spec
@@ -89,7 +108,7 @@ def content_of(op: Any) -> object:
     lines = [(site.file, site.line) for site in call_stack(op.location) or present_line()]
     name = op.attributes["kernel_name"].value if "kernel_name" in op.attributes else ""
     config = op.attributes["backend_config"].value
-    return name, config, str(op.location), lines, len(op.results), aliases(op), steering_results(op)
+    return name, config, str(op.location), lines, len(op.results), aliases(op), marks_of(op)
 
 
 def aliases(op: Any) -> list[tuple[int, int]]:
@@ -117,12 +136,12 @@ def read_body(body: str) -> Any:
 
 
 @functools.lru_cache(maxsize=8)  # A model calls one kernel in each of its layers.
-def _generic_form(body: str, steering: tuple[int, ...]) -> str:
+def _generic_form(body: str, marks: tuple[tuple[str, tuple[int, ...]], ...]) -> str:
     module = read_body(body)
     with module.context:
         xla_parity.mark_revised_functions(module)
-        for function in module.body.operations if steering else ():
-            set_steering_results(function, steering)
+        for function, mark in itertools.product(module.body.operations, marks):
+            set_mark(function, *mark)
         return str(module.operation.get_asm(print_generic_op_form=True, enable_debug_info=True))
 
 

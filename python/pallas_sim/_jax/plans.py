@@ -30,6 +30,12 @@ def make(target: Target, module: Any, devices: list[int]) -> dict[str, Any]:
         return {"steps": [], "notes": [note], "peak_hbm": {"bytes": 0, "file": "", "line": 0}}
 
 
+def place_operands(kernels: list[Any], made: dict[str, Any]) -> None:
+    """Tells each kernel which operands the plan keeps in VMEM. `kernels` is all, in their order."""
+    for place, operands in made.pop("on_chip", {}).items():
+        kernel_call.set_mark(kernels[place], kernel_call.OPERANDS_ON_CHIP, operands)
+
+
 def register(target: Target, program: Program, made: dict[str, Any]) -> None:
     """The program's kernels must have been registered."""
     files = {step.get("file", "") for step in _all_steps(made["steps"])}

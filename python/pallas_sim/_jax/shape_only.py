@@ -173,7 +173,7 @@ def strip_kernel(op: Any, needed: Sequence[bool]) -> None:
     kept_results = {
         i for i, result in enumerate(op.results) if has_semaphores and _may_be_semaphores(result)
     }
-    kept_results |= set(kernel_call.steering_results(op))
+    kept_results |= set(kernel_call.marks_of(op).get(kernel_call.STEERING_RESULTS, ()))
     kept_results |= {result for operand, result in spec.aliases if operand in kept_operands}
     kept_results -= {result for operand, result in spec.aliases if operand not in kept_operands}
 

@@ -21,7 +21,7 @@ def mark(module: Any, needed_operands: NeededOperands) -> None:
     search = _Search(module, needed_operands)
     search.run()
     for kernel, results in search.steering.items():
-        kernel_call.set_steering_results(kernel, sorted(results))
+        kernel_call.set_mark(kernel, kernel_call.STEERING_RESULTS, sorted(results))
 
 
 class _Search(liveness.Search):

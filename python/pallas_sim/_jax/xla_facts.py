@@ -94,6 +94,8 @@ def _facts(node: source.Node, name: str) -> Facts:
                 "place": source.place_of(node),
                 "is_sparse": kernel_call.uses_sparse_cores(node.op),
                 "aliases": {result: operand for operand, result in kernel_call.aliases(node.op)},
+                "movable": kernel_call.movable_operands(node.op),
+                "vmem_limit": kernel_call.vmem_limit(node.op),
                 "has_effect": True,
             }
         case "transpose":

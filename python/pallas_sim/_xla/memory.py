@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import itertools
 
 from pallas_sim._xla.device import Device
 from pallas_sim._xla.fusion import Fusion, is_free
@@ -18,6 +19,8 @@ class Placement:
     # The most bytes that are in HBM at once, and the op that runs then.
     peak_bytes: float
     peak_op: Op | None
+    # For each kernel, the numbers of its operands that it finds in VMEM.
+    operands_on_chip: dict[Op, set[int]]
 
 
 def place(
@@ -31,7 +34,8 @@ def place(
         used = [owners[array] for array in (*fusion.inputs, *fusion.results)]
         last_use |= dict.fromkeys(used, time)
         if fusion.root.name in _WORK_ON_HBM:
-            in_hbm.update(used)
+            free = set(_movable_operands(fusion.root, owners, device).values())
+            in_hbm.update(array for array in used if array not in free)
     kept = {owners[result] for result in results}
     dying = collections.defaultdict(list)
     for array, time in last_use.items():
@@ -43,7 +47,19 @@ def place(
     on_chip: set[Op] = set()
     hbm = peak = sum(size for array, size in sizes.items() if array.name == "parameter")
     room, peak_op = device.spare_bytes * _SHARE_FOR_RESULTS, None
+    operands_on_chip: dict[Op, set[int]] = {}
+    read_by_xla: set[Op] = set()
     for time, fusion in enumerate(fusions):
+        if fusion.root.name == "kernel":
+            movable = _movable_operands(fusion.root, owners, device)
+            fetched = _fitting([x for x in movable.values() if x in read_by_xla], room, device)
+            operands_on_chip[fusion.root] = {
+                number for number, array in movable.items() if array in on_chip or array in fetched
+            }
+        elif fusion.root.name not in _WORK_ON_HBM and not is_free(fusion):
+            read_by_xla.update(
+                owners[x] for x, share in fusion.inputs.items() if share >= 1 and x.name == "parameter"
+            )
         for array in (x for x in fusion.results if owners[x] is x and x.name != "parameter"):
             if array not in in_hbm and sizes[array] <= room:
                 on_chip.add(array)
@@ -55,7 +71,25 @@ def place(
         for array in dying[time]:
             room += sizes[array] if array in on_chip else 0
             hbm -= 0 if array in on_chip else sizes[array]
-    return Placement({x for x, owner in owners.items() if owner in on_chip}, peak, peak_op)
+    shared = {x for x, owner in owners.items() if owner in on_chip}
+    return Placement(shared, peak, peak_op, operands_on_chip)
+
+
+def _movable_operands(op: Op, owners: dict[Op, Op], device: Device) -> dict[int, Op]:
+    """By number, those of a kernel's that may lie in VMEM beside what the kernel itself takes."""
+    if op.name != "kernel":
+        return {}
+    arrays = {number: owners[op.operands[number]] for number in op.facts["movable"]}
+    room = device.figures["tensor_core.vmem_bytes"] - (op.facts["vmem_limit"] or device.fusion_vmem_bytes)
+    fitting = _fitting([x for x in arrays.values() if x.name != "constant"], room, device)
+    return {number: array for number, array in arrays.items() if array in fitting}
+
+
+def _fitting(arrays: list[Op], room: float, device: Device) -> set[Op]:
+    """As many as fit, from the smallest on."""
+    ordered = sorted(dict.fromkeys(arrays), key=device.size)
+    totals = itertools.accumulate(map(device.size, ordered))
+    return {array for array, total in zip(ordered, totals, strict=True) if total <= room}
 
 
 def _owners(fusions: list[Fusion]) -> dict[Op, Op]:

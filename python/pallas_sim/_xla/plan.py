@@ -15,6 +15,8 @@ type Step = dict[str, Any]
 _CONTROL_CYCLES = 200
 _SUMMED = ("count", "cycles", "flops", "hbm_bytes")
 _MOST_CYCLES = 1 << 52
+# A smaller operand makes little difference to a kernel, wherever it lies.
+_LEAST_NOTED = 1 << 16
 _NAMES = {"dot_general": "matmul"}
 _UNTELLING = VIEWS | {"constant", "convert", "iota"}
 
@@ -34,7 +36,8 @@ def make(program: Body, device: Device) -> dict[str, Any]:
     steps, placement = planner.sequence(layouts.assign(program, device, is_program=True))
     file, line = placement.peak_op.place() if placement.peak_op else ("", 0)
     peak = {"bytes": min(round(placement.peak_bytes), 1 << 62), "file": file, "line": line}
-    return {"steps": steps, "notes": sorted(planner.notes), "peak_hbm": peak}
+    on_chip = {place: sorted(numbers) for place, numbers in planner.operands_on_chip.items()}
+    return {"steps": steps, "notes": sorted(planner.notes), "peak_hbm": peak, "on_chip": on_chip}
 
 
 def _step(name: str, op: Op, cost: costs.Cost) -> Step:
@@ -63,6 +66,8 @@ class _Planner:
     def __init__(self, device: Device) -> None:
         self._device = device
         self.notes: set[str] = set()
+        # By a kernel's place, the operands that all of its calls find in VMEM.
+        self.operands_on_chip: dict[int, set[int]] = {}
 
     def sequence(self, body: Body) -> tuple[list[Step], memory.Placement]:
         fusions = fusion.fuse(body, self._device)
@@ -81,6 +86,7 @@ class _Planner:
             needs = list(dict.fromkeys(task for x in group.inputs for task in makers.get(x, ())))
             if root.name == "kernel":
                 step = {"kernel": root.facts["place"]}
+                self._note_operands(root, placement.operands_on_chip[root])
                 tasks.append(_Task([step], needs, root.facts["is_sparse"], has_kernels=True))
             elif root.name in CONTAINERS:
                 steps = self._container(root, [steps for steps, _ in inner[root]])
@@ -93,6 +99,15 @@ class _Planner:
                 tasks.append(self._task_of(group, needs, placement))
             makers |= {result: [tasks[-1]] for result in group.results}
         return _steps_of(tasks), placement
+
+    def _note_operands(self, kernel: Op, on_chip: set[int]) -> None:
+        common = self.operands_on_chip.setdefault(kernel.facts["place"], on_chip)
+        common &= on_chip
+        if any(kernel.operands[number].elements >= _LEAST_NOTED for number in common):
+            self.notes.add(
+                f"the kernel{_where(kernel)} reads some operands from VMEM, "
+                "where XLA is taken to keep what its own ops have just made or read"
+            )
 
     def _task_of(self, group: fusion.Fusion, needs: list[_Task], where: memory.Placement) -> _Task:
         root = group.root
