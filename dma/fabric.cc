@@ -4,6 +4,8 @@
 #include <cmath>
 #include <vector>
 
+#include "absl/container/inlined_vector.h"
+
 #include <cstdlib>
 static double Knob(const char* n, double d) { const char* t = std::getenv(n); return t ? std::atof(t) : d; }
 namespace pallas_sim {
@@ -22,6 +24,36 @@ class Port {
 
  private:
   double free_at_ = 0;
+};
+
+// One direction of a link, which serves transfers in the order in which they reach it. One from
+// afar is booked long before that, and a near one can then overtake it. The far one's times have
+// been given out by then, so what it loses delays those after it.
+class LinkPort {
+ public:
+  Cycles TurnOf(Cycles arrival) const {
+    return std::max(arrival, arrival < last_arrival_ ? free_before_last_ : free_at_);
+  }
+
+  void Take(Cycles arrival, Cycles begin, Cycles end) {
+    if (arrival < last_arrival_) {
+      const Cycles delay = std::max<Cycles>(0, end - last_begin_);
+      last_begin_ += delay;
+      free_at_ += delay;
+      free_before_last_ = end;
+      return;
+    }
+    free_before_last_ = std::exchange(free_at_, end);
+    last_arrival_ = arrival;
+    last_begin_ = begin;
+  }
+
+ private:
+  Cycles free_at_ = 0;
+  // Of the transfer that reaches the link last, and of those before it.
+  Cycles last_arrival_ = 0;
+  Cycles last_begin_ = 0;
+  Cycles free_before_last_ = 0;
 };
 
 // HBM, which reads and writes share.
@@ -125,6 +157,10 @@ struct Fabric::State {
     const double bytes = MovedBytes(transfer, dma.granule_bytes);
     const bool reads_hbm = IsOffChip(transfer.read);
     const bool writes_hbm = IsOffChip(transfer.write);
+    // A pipeline reads the blocks of an array in VMEM where they lie.
+    if (transfer.kind == TransferKind::kPipeline && transfer.read.buffer->is_kept_on_chip && Knob("FREE", 1)) {
+      return {.flows_at = start, .read_at = start, .written_at = start};
+    }
     if (!reads_hbm && !writes_hbm) {
       return TimesOf(Through(devices[device].on_chip,
                              static_cast<double>(start + dma.on_chip_latency),
@@ -190,25 +226,27 @@ struct Fabric::State {
   void BookRoute(const std::vector<Link>& route, Cycles ready_at, Cycles cycles,
                  TransferTimes& times) {
     const Cycles hop = chip.interconnect.signal_hop_latency;
+    absl::InlinedVector<Cycles, 8> arrivals;
     times.links.reserve(route.size());
     for (const Link& link : route) {
-      const Cycles begin = std::max(ready_at, LinkFreeAt(link));
+      const Cycles begin = PortOf(link).TurnOf(arrivals.emplace_back(ready_at));
       times.links.push_back({link, begin, 0});
       ready_at = begin + hop;
     }
     Cycles end = times.links.back().begin + cycles;
-    for (auto use = times.links.rbegin(); use != times.links.rend(); ++use, end -= hop) {
-      LinkFreeAt(use->link) = use->end = end;
+    for (size_t i = route.size(); i-- > 0; end -= hop) {
+      times.links[i].end = end;
+      PortOf(route[i]).Take(arrivals[i], times.links[i].begin, end);
     }
   }
 
   // A remote transfer leaves the receiver's HBM alone, which a link hardly loads: so what a device
   // does by itself never depends on how far the others have got.
   TransferTimes BookRemote(const Transfer& transfer, Cycles start) {
-    const Chip::Interconnect& links = chip.interconnect;
+    const Chip::Interconnect& net = chip.interconnect;
     const int device = transfer.issuer.device;
     const double bytes = MovedBytes(transfer, chip.dma.granule_bytes);
-    Cycles ready_at = start + links.latency / 2;
+    Cycles ready_at = start + net.latency / 2;
     if (IsOffChip(transfer.read)) {
       ready_at = Ceil(ThroughHbm(device, static_cast<double>(ready_at), bytes).begin);
     }
@@ -224,12 +262,12 @@ struct Fabric::State {
     times.read_at = times.links.front().end;
     const auto hops = static_cast<Cycles>(route.size());
     times.written_at = std::max(times.links.back().end,
-                                times.read_at + links.latency / 2 + hops * links.hop_latency);
+                                times.read_at + net.latency / 2 + hops * net.hop_latency);
     return times;
   }
 
-  Cycles& LinkFreeAt(const Link& link) {
-    return link_free_at[link.from_chip * kLinksPerChip + link.axis * 2 + (link.forward ? 1 : 0)];
+  LinkPort& PortOf(const Link& link) {
+    return links[link.from_chip * kLinksPerChip + link.axis * 2 + (link.forward ? 1 : 0)];
   }
 
   const Chip& chip;
@@ -238,7 +276,7 @@ struct Fabric::State {
       chip.hbm_bytes_per_second * chip.dma.hbm_efficiency / chip.DevicesPerChip() / chip.clock_hz;
   double link_bytes_per_cycle = chip.link_bytes_per_second / chip.clock_hz;
   std::vector<DevicePorts> devices = std::vector<DevicePorts>(topology.device_count());
-  std::vector<Cycles> link_free_at = std::vector<Cycles>(devices.size() * kLinksPerChip);
+  std::vector<LinkPort> links = std::vector<LinkPort>(devices.size() * kLinksPerChip);
 };
 
 Fabric::Fabric(const Chip& chip, const Topology& topology) : state_(new State{chip, topology}) {}
@@ -270,7 +308,7 @@ void Fabric::SwapPorts(int device, Fabric& other) {
 
 void Fabric::ContinueFrom(const Fabric& other) {
   state_->devices = other.state_->devices;
-  state_->link_free_at = other.state_->link_free_at;
+  state_->links = other.state_->links;
 }
 
 Cycles Fabric::SignalLatency(const CoreId& from, const CoreId& to) const {

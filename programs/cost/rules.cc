@@ -21,11 +21,6 @@ double OnTensorCore(Cycles latency, const Context& context) {
                                                : kSubcoreCrossLaneLatency;
 }
 
-double SlotsOfAccess(const ir::Op& op, const Context& context) {
-  const bool shuffles = context.core == CoreKind::kTensorCore && op.Has(Trait::kStridedAccess);
-  return context.registers * (shuffles ? context.chip.tensor_core.shuffled_access_cycles : 1);
-}
-
 }  // namespace
 
 Demand Free(const ir::Op&, const Context&) { return {}; }
@@ -76,16 +71,16 @@ Demand DivideFloats(const ir::Op& op, const Context& context) {
   return demand;
 }
 
-Demand Load(const ir::Op& op, const Context& context) {
+Demand Load(const ir::Op&, const Context& context) {
   const Chip::TensorCore& core = context.chip.tensor_core;
   return context.registers == 0
              ? OnUnit(Unit::kScalar, 1, static_cast<double>(core.smem_latency))
-             : OnUnit(Unit::kLoad, SlotsOfAccess(op, context), static_cast<double>(core.load_latency));
+             : OnUnit(Unit::kLoad, context.registers, static_cast<double>(core.load_latency));
 }
 
 Demand Store(const ir::Op& op, const Context& context) {
   return context.registers == 0 ? ScalarOp(op, context)
-                                : OnUnit(Unit::kStore, SlotsOfAccess(op, context), 1);
+                                : OnUnit(Unit::kStore, context.registers, 1);
 }
 
 Demand CrossLane(const ir::Op&, const Context& context) {

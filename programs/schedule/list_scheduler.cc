@@ -42,6 +42,7 @@ struct Progress {
   int first_slice = 0;
   int slices = 1;
   int placed = 0;
+  double position = 0;
   // The longest way to the end of all tasks, from this one's begin and from its end.
   double way_from_begin = 0;
   double way_from_end = 0;
@@ -76,6 +77,8 @@ class Scheduler {
   explicit Scheduler(const Tasks& tasks) : tasks_(tasks), progress_(tasks.size()) {
     CutIntoSlices();
     FindWaysToEnd();
+    double at = 0;
+    for (size_t i = 0; i < tasks.size(); ++i) progress_[i].position = at, at += tasks[i].cycles;
   }
 
   Schedule Run() {
@@ -91,7 +94,7 @@ class Scheduler {
       if (std::isinf(now)) return Result();
       for (; !queue.coming.empty() && queue.coming.top().first <= now; queue.coming.pop()) {
         const int task = queue.coming.top().second;
-        queue.ready.emplace(-WayToEnd(task), task);
+        queue.ready.emplace(-WayToEnd(task) + prio_ * progress_[task].position, task);
       }
       const int task = queue.ready.top().second;
       queue.ready.pop();
@@ -219,6 +222,7 @@ class Scheduler {
     return schedule;
   }
 
+  double prio_ = Knob("PRIO", 0);
   const Tasks& tasks_;
   std::vector<Progress> progress_;
   std::vector<Slice> slices_;

@@ -80,14 +80,18 @@ void MemoryOrder::Add(Tasks& tasks) {
   const bool is_access = (effect == Effect::kLoad || effect == Effect::kStore) &&
                          task.unit != Unit::kVector && task.unit != Unit::kCrossLane;
   if (!is_access && effect != Effect::kStep) return;
-  if (last_step_ >= 0) task.needs.push_back(After(last_step_));
   if (effect == Effect::kStep) {
-    for (const int access : accesses_since_step_) task.needs.push_back(After(access));
+    const bool only_starts = task.op->Has(Trait::kEnqueueDma | Trait::kEnqueueIndirectDma);
+    if (last_step_ >= 0) task.needs.push_back(After(last_step_));
+    for (const int access : accesses_since_step_) {
+      if (only_starts || Knob("WAITBAR", 1) > 0 || tasks[access].unit != Unit::kStore) task.needs.push_back(After(access));
+    }
     accesses_since_step_.clear();
-    stores_.clear();
     last_step_ = index;
+    if (!only_starts) last_wait_ = index;
     return;
   }
+  if (last_wait_ >= 0) task.needs.push_back(After(last_wait_));
   accesses_since_step_.push_back(index);
   if (effect == Effect::kLoad || task.unit == Unit::kLoad) return AddLoad(task);
   std::vector<Store>& stores = stores_[roots_[LoadOrStoreOp(*task.op).ref.id]];

@@ -9,7 +9,8 @@
 namespace pallas_sim::schedule {
 
 // The order that the compiler has to keep among the loads, the stores and the steps of straight
-// code. A step, such as a copy's start or a wait, lets no access pass it.
+// code. A step, such as a signal or a wait, comes after all earlier accesses. Later ones can pass
+// only the start of a copy.
 class MemoryOrder {
  public:
   // `roots` has the allocation behind each ref, by value id.
@@ -34,6 +35,7 @@ class MemoryOrder {
   double store_latency_;
   int round_ = 0;
   int last_step_ = -1;
+  int last_wait_ = -1;
   std::vector<int> accesses_since_step_;
   // The latest ones, by allocation.
   absl::flat_hash_map<int, std::vector<Store>> stores_;

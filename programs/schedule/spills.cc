@@ -94,7 +94,7 @@ bool FindSpills(const Tasks& tasks, std::vector<Life>& lives, double registers) 
     const std::span<double> eras(&taken[first], last + 1 - first);
     const double kept = std::clamp(registers - std::ranges::max(eras), 0.0, held);
     for (double& count : eras) count += kept;
-    life.spilled_share = 1 - kept / held;
+    life.spilled_share = std::min(1.0, (1 - kept / held) * Knob("SPILLX", 1));
     spills |= life.spilled_share > 0;
   }
   return spills;

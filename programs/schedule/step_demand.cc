@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "programs/cost/rules.h"
+#include "programs/ops/typed_ops.h"
 #include "programs/schedule/knob.h"
 
 namespace pallas_sim::schedule {
@@ -35,6 +36,12 @@ Demand OfTranspose(const layout::Step& step, const Chip::TensorCore& core) {
                 static_cast<double>(core.transpose_latency) + std::max(0.0, square - spread));
 }
 
+double SlotsOfAccess(const layout::Step& step, const Chip::TensorCore& core) {
+  const ir::Op& op = *step.op;
+  const bool is_plain = !step.is_relayout && op.Has(Trait::kAlignedAccess) && LoadOrStoreOp(op).mask == nullptr;
+  return step.count * (is_plain || op.Has(Trait::kConstant) ? 1 : core.shuffled_access_cycles);
+}
+
 }  // namespace
 
 Demand DemandOf(const layout::Step& step, const layout::RegisterCode& code, const Chip& chip,
@@ -52,19 +59,27 @@ Demand DemandOf(const layout::Step& step, const layout::RegisterCode& code, cons
       return op.Has(Trait::kReduction) && core == CoreKind::kTensorCore
                  ? cost::Extract(op, context)
                  : OfWholeOp(op, chip, core);
-    case kCompute:
+    case kCompute: {
+      Demand d = op.row->cost(op, context);
+      if (op.name == "arith.divf") d[Unit::kVector] += Knob("DIV", 0) * std::min(last_input, step.count), d.latency += Knob("DIV", 0);
+      if (op.name == "math.exp" || op.name == "math.exp2") d[Unit::kVector] += Knob("EXP", 0) * step.count;
+      if (op.name == "arith.divsi" || op.name == "arith.remsi") d[Unit::kVector] += Knob("IDIV", 0) * step.count;
+      if (op.name == "arith.select") d[Unit::kVector] += Knob("SEL", 0) * step.count;
+      return d;
+    }
     case kMatmul:
       return op.row->cost(op, context);
     case kLoad:
-      return cost::Load(op, context);
+      return cost::Load(op, {chip, core, SlotsOfAccess(step, chip.tensor_core)});
     case kStore:
-      return cost::Store(op, context);
+      return cost::Store(op, {chip, core, SlotsOfAccess(step, chip.tensor_core)});
     case kAccumulate:
       return chip.matrix.accumulates ? Demand() : cost::Alu<1>(op, context);
     case kSplat:
     case kAlu:
-    case kPack:
       return cost::Alu<1>(op, context);
+    case kPack:
+      return cost::Arithmetic(op, context, step.is_relayout ? Knob("RPACK", 1) : Knob("PACK", 1), 0);
     case kShuffleSublanes:
       return cost::Arithmetic(op, context, Knob("SHUF", 1), 0);
     // Each halving is a rotation and the reduction's own op.
