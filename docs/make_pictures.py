@@ -89,6 +89,11 @@ def main() -> None:
         page, _ = run_example(browser, "double_buffering")
         photograph(page, "single_then_double")
 
+        page, report = run_example(browser, "mixture_of_experts")
+        quote(ROOT / "docs" / "program-time.md", "experts", report["program"]["text"])
+        page.select_option("#level", index=0)
+        photograph(page, "mixture_of_experts")
+
         _, report = run_example(browser, "mpmd_handover")
         # The notes have the cycle, which would change with the timing model.
         text = re.sub(r"(?m)(^ *= note: .*\n)+", "...\n", report["findings"][0]["text"])

@@ -86,9 +86,7 @@ def main() -> None:
     wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
     megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     print(estimate.program)
-    print(
-        f"{len(estimate.kernels)} launches; after tracing {wall:.1f} s, {cpu:.1f} s of CPU, {megabytes:.0f} MiB"
-    )
+    print(f"after tracing: {wall:.1f} s, {cpu:.1f} s of CPU, {megabytes:.0f} MiB at most")
 
 
 if __name__ == "__main__":

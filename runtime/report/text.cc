@@ -166,7 +166,10 @@ std::string Summary(const Report& report) {
 std::string Describe(const Report& report, bool color, bool timing) {
   std::vector<std::string> paragraphs;
   if (timing) paragraphs = DescribeKernels(report);
-  if (timing && report.program.runs > 0) paragraphs.push_back(report.program.Describe());
+  if (timing && report.program.runs > 0) {
+    paragraphs.push_back(report.program.Describe() +
+                         "\n  what runs outside a jitted function with a kernel is not counted");
+  }
   for (const ReportedFinding& finding : report.findings) {
     if (!finding.allowed) paragraphs.push_back(Describe(finding, color));
   }

@@ -15,7 +15,7 @@ from pallas_sim._jax.undefined import graph as source
 
 _PASSES = (
     "builtin.module(sdy-propagation-pipeline,"
-    "func.func(sdy-insert-explicit-reshards,sdy-reshard-to-collectives))"
+    "func.func(sdy-insert-explicit-reshards{enable-full-version=true},sdy-reshard-to-collectives))"
 )
 # An op on fewer elements takes hardly more than its fixed cost, shared out or not.
 _LEAST_SHARED = 1 << 16

@@ -10,7 +10,7 @@ from jax._src import dtypes
 from pallas_sim._jax import ir_edits, meshes, partitioning, xla_facts
 from pallas_sim._jax.undefined import graph as source
 from pallas_sim._xla import trips
-from pallas_sim._xla.graph import COLLECTIVES, Body, Op, Place, nowhere, without_dead_ops
+from pallas_sim._xla.graph import COLLECTIVES, Body, Op, Place, without_dead_ops
 
 type _Values = dict[int, Op]
 
@@ -20,12 +20,12 @@ _HAVE_PARTS = ("kernel", "unknown", "barrier")
 
 
 def read(module: Any, device_count: int) -> Body:
-    """The module stays as it is, and the graph's `place`s hold on to it."""
+    """The module stays as it is."""
     with module.context:
         shards = partitioning.Shards(module, device_count)
         program = source.Graph(shards.module)
         main = program.functions["main"]
-        reader = _Reader(program, shards)
+        reader = _Reader(program, shards, functools.partial(_place_outside, shards.module))
         [block] = ir_edits.blocks(main)
         arguments = []
         for number, argument in enumerate(block.arguments):
@@ -37,6 +37,11 @@ def read(module: Any, device_count: int) -> Body:
             )
         results = reader.inline(program.main, arguments, {}, meshes.Scope())
         return without_dead_ops(reader.ops, reader.results or results)
+
+
+def _place_outside(module: Any) -> Place:
+    """Every `place` ends here, and so keeps the module alive that its op is in."""
+    return "", 0
 
 
 @functools.cache
@@ -57,7 +62,7 @@ class _Reader:
         self,
         program: source.Graph,
         shards: partitioning.Shards,
-        place_of_call: Callable[[], Place] = nowhere,
+        place_of_call: Callable[[], Place],
     ) -> None:
         self._place_of_call = place_of_call
         self._program = program
@@ -107,6 +112,9 @@ class _Reader:
                 product = self._made(node, kind, operands[1:], facts)
                 product.facts = xla_facts.sized(product)
                 return [self.add(product), *operands[1:]]
+            case "slice" if node.name == "sdy.all_slice" and operands[0].name == "all_reduce":
+                whole = operands[0]
+                return [self.add(self._made(node, "reduce_scatter", whole.operands, whole.facts))]
             case "while":
                 return self._loop(node, operands, values, scope)
             case "case":
@@ -220,7 +228,7 @@ class _Reader:
         changed = [n for n, x in enumerate(body.results) if trips.state_number(x) != n]
         facts = {"trips": trips.count(state, test, body), "aliases": {n: n for n in changed}}
         parts = self._with_parts(node, "while", [*state, *captured.values()], facts, (test, body))
-        return [part if n in facts["aliases"] else state[n] for n, part in enumerate(parts)]
+        return [part if n in changed else state[n] for n, part in enumerate(parts)]
 
     def _branch(
         self, node: source.Node, choice: Op, values: _Values, scope: meshes.Scope

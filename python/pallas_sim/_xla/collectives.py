@@ -36,13 +36,13 @@ def cycles(op: Op, device: Device) -> float:
     ]
     chips = len({tuple(device.coordinates[d]) for d in group})
     links = sum(ways for _, ways in rings) * count / chips if rings else _LINKS_WITHIN_CHIP
-    hops = sum((length - 1) / ways for length, ways in rings)
+    steps = sum((length - 1) / ways for length, ways in rings)
     if op.name == "all_to_all":
         # A quarter of all bytes cross the middle of the longest axis, each way.
         longest = max((length / ways for length, ways in rings), default=1 / links)
-        return _latency(device, hops) + size * longest / 4 / _rate(device)
+        return _latency(device, steps) + size * longest / 4 / _rate(device)
     received = size * (count - 1) / (1 if op.name == "all_gather" else count)
-    once = _latency(device, hops) + received / links / _rate(device)
+    once = _latency(device, steps) + received / links / _rate(device)
     return 2 * once if op.name == "all_reduce" else once
 
 

@@ -117,7 +117,7 @@ def _bytes_moved(fusion: Fusion, device: Device) -> list[tuple[Op, float]]:
 def _vector_cycles(fusion: Fusion, repeats: dict[Op, float], device: Device) -> float:
     """For the ops and the inputs of the fusion that `repeats` has, each that many times."""
     alu = transcendental = other = 0.0
-    packs = fusion.root.name not in {*UPDATES, "gather", "copy"}
+    packs = fusion.root.name not in {*UPDATES, "gather", "copy", "retile"}
     for op, times in repeats.items():
         registers = times * device.registers(op)
         if op in fusion.inputs:
@@ -158,7 +158,7 @@ def _special_cycles(op: Op, device: Device) -> float:
     alu_cycles = device.cores / device.alu_ops_per_cycle
     _, lane = device.tiling_of(array)
     match op.name:
-        case "copy" if op.facts["turns"]:
+        case "copy" | "retile" if op.facts["turns"]:
             return max(registers, device.registers(op)) * relayout * array.bits / 32
         case "slice" if op.shape and op.facts["strides"][lane] > 1:
             return registers * relayout

@@ -31,8 +31,9 @@ COLLECTIVES = frozenset(
 CONTAINERS = frozenset({"while", "case"})
 # These change their first operand where it lies.
 UPDATES = frozenset({"dynamic_update_slice", "scatter"})
-# Each of these is the root of a fusion, which may also compute its operands.
-ROOTS = MATMULS | UPDATES | {"reduce", "reduce_window", "select_and_scatter"}
+# Each of these is the root of a fusion, which may also compute its operands. A "retile" is a
+# copy that leaves each element in its lane.
+ROOTS = MATMULS | UPDATES | {"retile", "reduce", "reduce_window", "select_and_scatter"}
 # These take their operands from memory. A "copy" changes an array's layout, or saves it from an
 # update, and "unknown" stands for every op without a model.
 UNFUSED = COLLECTIVES | CONTAINERS | {"kernel", "gather", "sort", "top_k", "fft", "copy", "unknown"}

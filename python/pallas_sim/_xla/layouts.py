@@ -92,11 +92,12 @@ class _Assignment:
         return list(returned)
 
     def _copy(self, array: Op, tiling: Tiling, user: Op) -> Op:
-        turns = self._device.tiling_of(array) != tiling and array.tilings is not None
+        old = self._device.tiling_of(array) if array.tilings else tiling
+        name = "retile" if old != tiling and old[1] == tiling[1] else "copy"
         source = array
         while source.name == "transpose":
             source = source.operands[0]
-        copy = Op("copy", [source], array.shape, array.dtype, array.bits, {"turns": turns})
+        copy = Op(name, [source], array.shape, array.dtype, array.bits, {"turns": old != tiling})
         copy.place, copy.tilings = user.place, (tiling,)
         self._ops.append(copy)
         return copy
@@ -153,7 +154,7 @@ class _Assignment:
         if whole.name == "kernel":
             return (row_major(part.shape),)
         if whole.name in ("while", "barrier"):
-            return whole.operands[part.facts["number"]].tilings
+            return whole.operands[int(part.facts["number"])].tilings
         return None
 
     def _of_elementwise(self, op: Op) -> Tilings:

@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence, Set
 def order[T](needs: Mapping[T, Sequence[T]], beside: Set[T], follows: Mapping[T, T]) -> list[T]:
     """Starts what runs `beside` the TensorCore early, and waits for it late, as XLA does.
 
-    `needs` has each task after those whose results it needs. A task also stays after the one that it
-    `follows`, but does not wait for that one's end.
+    `needs` has each task after those whose results it needs. A task also stays after the one that
+    it `follows`, but does not wait for that one's end.
     """
     earlier = {
         task: [*own, follows[task]] if task in follows else own for task, own in needs.items()

@@ -54,7 +54,7 @@ def _named(group: fusion.Fusion) -> tuple[str, Op]:
     unfusible = [op for op in group.results if not op.is_fusible]
     lead = group.matmul or next(iter(unfusible + telling), group.root)
     name = lead.facts.get("name") or _NAMES.get(lead.name, lead.name)
-    if lead.name == "copy" and lead.facts["turns"]:
+    if lead.facts.get("turns"):
         name = "layout copy"
     return f"{name} fusion" if len(telling) > 1 else name, lead
 

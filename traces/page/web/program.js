@@ -45,6 +45,7 @@ function showProgram() {
         part("Its parts", partsTable(program, saved)),
         part("XLA's longest ops", opsTable(program)),
       ),
+    muted("What runs outside a jitted function with a kernel is not counted, except by estimate()."),
     program.notes.map((note) => notice(`Note: ${note}.`)),
   ).hidden = false;
 }
