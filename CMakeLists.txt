@@ -5,7 +5,7 @@ option(PALLAS_SIM_TESTS "Build the engine's tests" OFF)
 option(PALLAS_SIM_PYTHON "Build the Python extension" OFF)
 option(PALLAS_SIM_BENCHMARKS "Build the benchmarks of the engine's inner loops" OFF)
 option(PALLAS_SIM_FUZZERS "Build the fuzzers, with Clang and the address sanitizer" OFF)
-option(PALLAS_SIM_UNITY "Compile the files of a folder together, which is far quicker" ON)
+option(PALLAS_SIM_UNITY "Compile the files of a library together, which is far quicker" ON)
 set(PALLAS_SIM_SANITIZE "" CACHE STRING "A sanitizer: address (with undefined behaviour) or thread")
 set(PALLAS_SIM_LIBRARY_SOURCES "" CACHE PATH "For a wheel: build the libraries from the sources here")
 

@@ -1,33 +1,21 @@
 # Most of a file's compile time goes into templates that its neighbours instantiate too. So the
-# files of a folder are compiled together, a few at a time, and a name that is private to one of
-# them must not be used otherwise by another. -DPALLAS_SIM_UNITY=OFF compiles each alone.
+# files of a target are compiled together, in units of equal size, and a name that is private to one
+# of them must not be used otherwise by another. -DPALLAS_SIM_UNITY=OFF compiles each alone.
 function(pallas_sim_unite target)
   if(NOT PALLAS_SIM_UNITY)
     return()
   endif()
   # More would lengthen the build after one edit, and leave the cores of a large host idle.
-  set(most_files 13)
+  set(most_files 18)
   get_target_property(sources ${target} SOURCES)
-  set(folders "")
+  list(LENGTH sources files)
+  math(EXPR units "(${files} + ${most_files} - 1) / ${most_files}")
+  string(REGEX REPLACE "^pallas_sim_" "" name ${target})
+  set(index 0)
   foreach(source IN LISTS sources)
-    cmake_path(ABSOLUTE_PATH source NORMALIZE)
-    cmake_path(GET source PARENT_PATH folder)
-    cmake_path(RELATIVE_PATH folder BASE_DIRECTORY "${PROJECT_SOURCE_DIR}")
-    string(MAKE_C_IDENTIFIER "${folder}" folder)
-    list(APPEND folders ${folder})
-    list(APPEND sources_of_${folder} "${source}")
-  endforeach()
-  list(REMOVE_DUPLICATES folders)
-
-  foreach(folder IN LISTS folders)
-    list(LENGTH sources_of_${folder} files)
-    math(EXPR units "(${files} + ${most_files} - 1) / ${most_files}")
-    set(index 0)
-    foreach(source IN LISTS sources_of_${folder})
-      math(EXPR unit "${index} * ${units} / ${files}")
-      set_source_files_properties("${source}" PROPERTIES UNITY_GROUP ${folder}_${unit})
-      math(EXPR index "${index} + 1")
-    endforeach()
+    math(EXPR unit "${index} * ${units} / ${files}")
+    set_source_files_properties("${source}" PROPERTIES UNITY_GROUP ${name}_${unit})
+    math(EXPR index "${index} + 1")
   endforeach()
   set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 endfunction()

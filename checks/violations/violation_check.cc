@@ -16,7 +16,7 @@ std::string ArrayText(std::string_view type, std::span<const int64_t> shape) {
 }
 
 // Words each kind of violation, so that a kind without words does not compile.
-struct Wording {
+struct ViolationWording {
   Finding At(FindingKind kind, std::string message, std::string label = "",
              std::string help = "") const {
     return {.kind = kind,
@@ -182,7 +182,7 @@ class ViolationCheck : public Observer {
   explicit ViolationCheck(const Events& events) : events_(events) {}
 
   void OnViolation(const Core& core, const Violation& violation) override {
-    Finding finding = std::visit(Wording{violation.site}, violation.facts);
+    Finding finding = std::visit(ViolationWording{violation.site}, violation.facts);
     // A hazard says itself when and where it arose, which was before it was found.
     if (finding.kind == kNumeric) return events_.Report(finding);
     finding.kernel = violation.kernel;

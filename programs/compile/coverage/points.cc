@@ -13,7 +13,7 @@
 namespace pallas_sim {
 namespace {
 
-using Kind = CoveragePoint::Kind;
+using PointKind = CoveragePoint::Kind;
 using Term = KernelCounters::Term;
 using Line = std::pair<std::string_view, int>;
 using Ops = std::vector<const ir::Op*>;
@@ -93,7 +93,7 @@ class PointFinder {
     const Ops& ops = plan_.WrittenOps(region);
     for (size_t at = 0; at + 1 < ops.size(); ++at) {
       const ir::Op* op = ops[at];
-      const std::optional<Kind> step = StepKindOf(*op);
+      const std::optional<PointKind> step = StepKindOf(*op);
       if (!step.has_value() && op->regions.empty()) continue;
       const std::vector<const Site*> frames = FramesOf(*op);
       if (!frames.empty() && step.has_value()) AddStep(*op, *step, frames);
@@ -153,7 +153,7 @@ class PointFinder {
     }
   }
 
-  void AddStep(const ir::Op& op, Kind kind, std::span<const Site* const> frames) const {
+  void AddStep(const ir::Op& op, PointKind kind, std::span<const Site* const> frames) const {
     CoveragePoint point = {.kind = kind};
     for (const Site* call : frames.subspan(1)) point.callers.emplace_back(call->file, call->line);
     Add(*op.site, std::move(point), {plan_.Reached(op)});
@@ -181,10 +181,10 @@ class PointFinder {
     } else if (IsConditional(op) && !subtrees_.contains(&op)) {
       CollectCases(op, arms);
     }
-    const Kind kind = op.Has(Trait::kFor)     ? Kind::kFor
-                      : op.Has(Trait::kWhile) ? Kind::kWhile
-                      : arms.size() > 2       ? Kind::kSwitch
-                                              : Kind::kBranch;
+    const PointKind kind = op.Has(Trait::kFor)     ? PointKind::kFor
+                           : op.Has(Trait::kWhile) ? PointKind::kWhile
+                           : arms.size() > 2       ? PointKind::kSwitch
+                                                   : PointKind::kBranch;
     for (int arm = 0; arm < std::ssize(arms); ++arm) {
       Add(*op.site, {.kind = kind, .column = op.site->column, .arm = arm}, arms[arm]);
     }
