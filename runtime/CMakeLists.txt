@@ -1,5 +1,9 @@
 pallas_sim_folder(runtime USES programs checks traces)
 
-# The report has its own kind of JSON and its own way to count things, under the usual names.
-file(GLOB report_sources CONFIGURE_DEPENDS report/*.cc)
-set_source_files_properties(${report_sources} PROPERTIES UNITY_GROUP report)
+# These folders give names such as Json different meanings, so each is compiled by itself.
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" *.cc)
+foreach(source IN LISTS sources)
+  cmake_path(GET source PARENT_PATH folder)
+  string(MAKE_C_IDENTIFIER "runtime/${folder}" unit)
+  set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${unit})
+endforeach()
