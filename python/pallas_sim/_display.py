@@ -24,9 +24,12 @@ def estimate_html(estimate: "Estimate") -> str:
         longest = max(launches, key=lambda launch: launch.cycles)
         time = _timed(_seconds(launches), estimate.seconds)
         rows.append([_details(longest.name, longest.text), len(launches), *time, *_use(longest)])
-    launches_in_words = _terminal.counted(len(estimate.kernels), "launch")
-    parts = [f"<p><b>{_time(estimate.seconds)}</b> in {launches_in_words}, simulated.</p>"]
-    parts.append(_table(("kernel", "launches", "time", "", *_USE), rows))
+    times = f"{_time(estimate.seconds)} in {_terminal.counted(len(estimate.kernels), 'launch')}"
+    parts = [
+        f"<p><b>{_time(estimate.program_seconds)}</b> simulated for the program, with {times}.</p>",
+        _table(("kernel", "launches", "time", "", *_USE), rows),
+        _details("The whole program, with XLA's ops", estimate.program.get("text", "")),
+    ]
     return "".join(parts + [f"<pre>{html.escape(f.text)}</pre>" for f in estimate.findings])
 
 
@@ -34,19 +37,21 @@ def tuning_html(tuning: "Tuning") -> str:
     trials = tuning.ranked + tuning.rejected
     configs = [trial.config for trial in trials] + tuning.unfinished
     keys = list(dict.fromkeys(key for config in configs for key in config))
-    slowest = max((trial.seconds or 0 for trial in tuning.ranked[:_ROWS_SHOWN]), default=0)
+    slowest = max((getattr(trial, tuning.by) for trial in tuning.ranked[:_ROWS_SHOWN]), default=0)
 
     def values(config: dict[str, Any]) -> list[str]:
         return [html.escape(repr(config[key])) if key in config else "" for key in keys]
 
     ranked = [
-        [*values(t.config), *_timed(t.seconds or 0, slowest), *_why(t)] for t in tuning.ranked
+        [*values(t.config), *_timed(getattr(t, tuning.by), slowest), *_why(t)]
+        for t in tuning.ranked
     ]
     others = [[*values(t.config), _details(t.reason or "", t.message)] for t in tuning.rejected]
+    timed = "kernels" if tuning.by == "seconds" else "whole program"
     others += [[*values(config), "unfinished"] for config in tuning.unfinished]
     return (
         f"<p>{len(ranked):,} of {_terminal.counted(len(configs), 'candidate')} ranked "
-        "by simulated time.</p>"
+        f"by the simulated time of the {timed}.</p>"
         + _table((*keys, "time", "", *_USE, ""), ranked)
         + _table((*keys, "set aside"), others)
     )

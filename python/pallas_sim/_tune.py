@@ -146,7 +146,9 @@ def _try(problem: bytes, config: bytes) -> Trial:
                 fn, args, pickle.loads(config), options, findings, _run.Role.PRIVATE
             )
         trial, findings = (
-            Trial({}, result.seconds, program_seconds=result.program_seconds, kernels=result.kernels),
+            Trial(
+                {}, result.seconds, program_seconds=result.program_seconds, kernels=result.kernels
+            ),
             result.findings,
         )
         if by != "program_seconds":

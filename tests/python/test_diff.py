@@ -60,7 +60,7 @@ def test_a_kernel_and_its_lines_are_found_again_after_an_edit(reports, diff):
     [fetch] = [line for line in text.splitlines() if "fetch of `w_ref`" in line]
     assert "-" not in fetch.split()
     [copy] = [line for line in text.splitlines() if "double_buffering.py:26" in line]
-    assert "copy.start()" in copy
+    assert copy.endswith("(was double_buffering.py:26): copy(0).start()")
     assert "whole program" in text
 
 

@@ -77,7 +77,8 @@ def compile_program(original: Callable[..., Any], *args: Any, **kwargs: Any) -> 
     # On several devices, XLA could not shard a matmul's runs as it would shard the matmul.
     in_runs = len(devices) == 1
     has_dots = is_simulated(backend) and any(host_dots.differs(op, in_runs) for op in ops[_DOT])
-    is_timed = has_kernels or shape_only.is_shape_only(module)
+    is_profiled = is_simulated(backend) and current().times_every_program
+    is_timed = has_kernels or is_profiled or shape_only.is_shape_only(module)
     plan = plans.make(current(), module, [device.id for device in devices]) if is_timed else {}
     if has_kernels or has_dots:
         # The program may still look at what it lowered, or compile it again in another run.

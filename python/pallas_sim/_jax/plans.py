@@ -29,7 +29,7 @@ def make(target: Target, module: Any, devices: list[int]) -> dict[str, Any]:
 
 def register(target: Target, program: Program, made: dict[str, Any]) -> None:
     """The program's kernels must have been registered."""
-    files = {step.get("file", "") for step in _all_steps(made["steps"])}
+    files = {step.get("file", "") for step in all_steps(made["steps"])}
     kernel_call.share_sources(target.session, files - {""})
     calls = list(program.kernel_places.items())
     program.plan_json = json.dumps(made | {"devices": program.devices, "calls": calls})
@@ -52,8 +52,8 @@ def running(target: Target, program: Program) -> Iterator[None]:
         )
 
 
-def _all_steps(steps: list[plan.Step]) -> Iterator[plan.Step]:
+def all_steps(steps: list[plan.Step]) -> Iterator[plan.Step]:
     for step in steps:
         yield step
         for inner in (step.get("loop", []), *step.get("arms", ())):
-            yield from _all_steps(inner)
+            yield from all_steps(inner)

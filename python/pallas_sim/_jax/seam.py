@@ -31,6 +31,7 @@ from pallas_sim._jax import (
     names,
     pipeline_steps,
     pipelines,
+    profiles,
     ragged_dots,
     signedness,
     versions,
@@ -70,6 +71,7 @@ UNSIGNED = "the ranges of unsigned integers under --numerics"
 DEBUG_NANS = "an end to the search of jax_debug_nans in kernels"
 UNDEFINED = "undefined data outside kernels"
 VARIABLES = "the values of variables in the debugger"
+PROFILES = "the devices in a profile"
 LATE_START = "jax.distributed.initialize() after the host has computed something"
 
 _CLIENT, _DEVICE = ".lib:xla_client.Client", ".lib:xla_client.Device"
@@ -161,6 +163,12 @@ ROWS = (
     Row(UNDEFINED, ".dispatch:_batched_device_put_impl", around(hooks.device_put)),
     Row(UNDEFINED, ".array:ArrayImpl._value", on_name(hooks.watch_reads),
         uses=(".array:ArrayImpl.__buffer__",)),
+
+    # Profiles.
+    Row(PROFILES, ".profiler:_profiler.ProfilerSession", on_name(profiles.replace_session)),
+    Row(PROFILES, f"{_EXECUTABLE}.__call__", around(profiles.execute)),
+    Row(PROFILES, "jax.stages:Lowered.compile", after(profiles.note_recipe)),
+    Row(PROFILES, "jax.stages:Compiled.__call__", around(profiles.call_compiled)),
 
     # The author's lines.
     Row(LINES, ".config:include_full_tracebacks_in_locations", actions.configure(True)),

@@ -73,6 +73,9 @@ class Target:
         self.marks_pipeline_steps = False
         # The most that each device's arrays have taken in HBM, as far as that was seen.
         self.peak_hbm_bytes: dict[int, int] = {}
+        # See profiles.py. Programs without kernels have a time from the run's first profile on.
+        self.profile: Any = None
+        self.times_every_program = False
         # The number of kernels that the program gave to JAX's own interpreter.
         self.interpreted = 0
         # The kinds of the errors that the program has been told of.

@@ -58,6 +58,15 @@ def place_of(node: source.Node) -> Place:
     return node.once("place", find)
 
 
+def names_of(*nodes: source.Node) -> str:
+    """The names in a function's ops go on from those of its call."""
+
+    def own(node: source.Node) -> str:
+        return str(node.once("names", lambda: getattr(node.op.location, "name_str", "")))
+
+    return "/".join(filter(None, map(own, nodes)))
+
+
 def _custom_call(node: source.Node) -> tuple[str, Facts]:
     target = node.op.attributes["call_target_name"].value
     if shape_only.is_argument(target):

@@ -60,6 +60,8 @@ class _Reader:
         # Those of an estimate, which does not return them.
         self.results: list[Op] = []
         self._known: dict[Any, Op] = {}
+        # The calls that are being inlined, the outermost first.
+        self.calls: tuple[source.Node, ...] = ()
 
     def add(self, op: Op) -> Op:
         self.ops.append(op)
@@ -83,7 +85,10 @@ class _Reader:
         match kind:
             case "call":
                 assert node.callee is not None
-                return self.inline(node.callee, operands, {}, scope)
+                self.calls += (node,)
+                results = self.inline(node.callee, operands, {}, scope)
+                self.calls = self.calls[:-1]
+                return results
             case "inline":
                 return self.inline(node.blocks[0], operands, {}, scope)
             case "shard_map":
@@ -124,6 +129,7 @@ class _Reader:
         shape = node.once("shapes", lambda: self._shards.results_of(node))[number]
         op = _op(name, operands, shape, node.types[number], facts)
         op.place = functools.partial(xla_facts.place_of, node)
+        op.names = functools.partial(xla_facts.names_of, *self.calls, node)
         return op
 
     def _plain(self, node: source.Node, name: str, operands: list[Op], facts: Any) -> Op:
@@ -159,6 +165,7 @@ class _Reader:
             name, operands, (), None, facts | {"result_bytes": size, "has_effect": has_effect}
         )
         whole.place, whole.bodies = functools.partial(xla_facts.place_of, node), tuple(bodies)
+        whole.names = functools.partial(xla_facts.names_of, *self.calls, node)
         self.add(whole)
         for number, part in enumerate(parts):
             part.operands = [whole]
@@ -183,6 +190,7 @@ class _Reader:
         self, block: source.Block, arguments: Sequence[Op], captured: _Values, scope: meshes.Scope
     ) -> Body:
         reader = _Reader(self._program, self._shards)
+        reader.calls = self.calls
 
         def parameter(outer: Op, number: int | None, is_constant: bool) -> Op:
             facts = {"is_outer": True, "number": number}

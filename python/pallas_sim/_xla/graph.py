@@ -56,6 +56,8 @@ class Op:
     facts: dict[str, Any] = dataclasses.field(default_factory=dict)
     # Finding the author's line is slow, and few ops need it.
     place: Callable[[], Place] = nowhere
+    # JAX's stack of names, for a profile.
+    names: Callable[[], str] = str
     # A loop's condition and body, or a branch's arms.
     bodies: tuple["Body", ...] = ()
     # The value of all its elements, where that is a known integer.

@@ -37,9 +37,13 @@ def make(program: Body, device: Device) -> dict[str, Any]:
 
 
 def _step(name: str, op: Op, cost: costs.Cost) -> Step:
-    file, line = op.place()
     facts = {**dataclasses.asdict(cost), "cycles": min(round(cost.cycles), _MOST_CYCLES)}
-    return {"name": name, "file": file, "line": line, "count": 1, **facts}
+    return {"name": name, **_source(op), "count": 1, **facts}
+
+
+def _source(op: Op) -> Step:
+    file, line = op.place()
+    return {"file": file, "line": line, "names": op.names()}
 
 
 def _where(op: Op) -> str:
@@ -79,7 +83,7 @@ class _Planner:
             root = group.root
             needs = list(dict.fromkeys(task for x in group.inputs for task in makers[x]))
             if root.name == "kernel":
-                step = {"kernel": root.facts["place"]}
+                step = {"kernel": root.facts["place"], **_source(root)}
                 tasks.append(_Task([step], needs, root.facts["is_sparse"], has_kernels=True))
             elif root.name in CONTAINERS:
                 steps = self._container(root, [steps for steps, _ in inner[root]])
