@@ -45,7 +45,8 @@ def follow(case: Case, slow: Any, chip: str) -> Iterator[Outcome]:
     for advice in slow.advice:
         measured = None
         if advice.change in case.edits:
-            edited = launch_of(case, Edit(advice.change, advice.amount, advice.buffers), chip)
+            edit = Edit(advice.change, advice.amount, advice.buffers, advice.extra_vmem_bytes)
+            edited = launch_of(case, edit, chip)
             measured = 1 - edited.cycles / slow.cycles
         yield Outcome(advice.change, advice.gain_cycles / slow.cycles, measured)
 

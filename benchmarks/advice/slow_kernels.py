@@ -25,6 +25,7 @@ class Edit:
     change: str = ""
     amount: int = 0
     buffers: Sequence[str] = ()
+    extra_vmem_bytes: int = 0
 
     def more_buffers(self, name: str) -> int:
         return self.amount if self.change == "more-buffers" and name in self.buffers else 0
@@ -182,6 +183,34 @@ def awaited_write_back(edit: Edit, x: jax.Array, w: jax.Array) -> jax.Array:
         scratch_shapes=[pltpu.VMEM((slots, len(x), w.shape[1]), F32), DMA((slots,))],
         compiler_params=ROOMY,
     )(x, w)
+
+
+@case(Shape((64, 512, 512), F32), edits="more-buffers")
+def update_in_place(edit: Edit, x: jax.Array) -> jax.Array:
+    slots, count = 1 + edit.extra_vmem_bytes // (x.nbytes // len(x)), len(x)
+    # The buffers that are not for fetching ahead let a write-back end so many turns late.
+    ahead = edit.more_buffers("block")
+    turns = slots - 1 - ahead
+
+    def kernel(x_hbm: Any, out_hbm: Any, block: Any, sems: Any) -> None:
+        def fetch(i: Any) -> Any:
+            return pltpu.make_async_copy(x_hbm.at[i], block.at[i % slots], sems.at[i % slots])
+
+        def store(i: Any) -> Any:
+            return pltpu.make_async_copy(block.at[i % slots], out_hbm.at[i], sems.at[i % slots])
+
+        def update(i: jax.Array) -> None:
+            block[i % slots] = jnp.tanh(jnp.exp(block[i % slots]))
+            store(i).start()
+            pl.when(i >= turns)(lambda: store(i - turns).wait())
+
+        fetch_ahead(count, 1 + ahead, fetch, update)
+        for last in range(count - turns, count):
+            store(last).wait()
+
+    scratch = [pltpu.VMEM((slots, *x.shape[1:]), F32), DMA((slots,))]
+    out = Shape(x.shape, F32)
+    return pl.pallas_call(kernel, out, in_specs=[HBM], out_specs=HBM, scratch_shapes=scratch)(x)
 
 
 @case(*[Shape((64, 128), F32)] * 6, edits="start-earlier wait-later")

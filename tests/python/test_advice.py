@@ -158,6 +158,26 @@ def test_copies_that_depend_on_each_other_through_hbm_stay_in_turn():
     assert "nothing is left" in launch.text
 
 
+def test_two_copies_to_one_place_are_not_put_in_flight_together():
+    def kernel(x_hbm, out):
+        pl.loop(0, 16)(lambda i: pltpu.sync_copy(x_hbm.at[i], out))
+
+    call = pl.pallas_call(kernel, Shape((8, 128), jnp.float32), in_specs=[HBM])
+    assert pallas_sim.estimate(call, Shape((16, 8, 128), jnp.float32)).kernels[0].advice == []
+
+
+@pytest.mark.parametrize(("stride", "expected"), [(1, ["larger-blocks"]), (27, [])])
+def test_blocks_that_are_gathered_are_not_to_be_larger(stride, expected):
+    def kernel(x_ref, out):
+        out[...] = x_ref[...]
+
+    x = Shape((64 * 8, 128), jnp.float32)
+    gathered = pl.BlockSpec((8, 128), lambda i: (i * stride % 64, 0))
+    in_order = pl.BlockSpec((8, 128), lambda i: (i, 0))
+    call = pl.pallas_call(kernel, x, grid=(64,), in_specs=[gathered], out_specs=in_order)
+    assert changes(pallas_sim.estimate(call, x).kernels[0]) == expected
+
+
 def test_a_kernel_that_polls_is_not_replayed(run):
     def kernel(out, sem):
         pl.semaphore_signal(sem)

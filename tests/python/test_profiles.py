@@ -58,7 +58,7 @@ def profiled(tmp_path_factory):
 def test_the_planes_have_the_traced_runs_in_simulated_time(profiled):
     folder, seconds, program_seconds = profiled
     lines = events_of(folder)
-    assert [event.name for event in lines["XLA Modules"]] == ["jit_step(1)"] * RUNS
+    assert [event.name.partition("(")[0] for event in lines["XLA Modules"]] == ["jit_step"] * RUNS
     for module in lines["XLA Modules"]:
         assert module.duration_ns == pytest.approx(program_seconds * 1e9, abs=1)
     for name, kernel_seconds in seconds.items():
@@ -95,7 +95,7 @@ def test_xprofs_own_converters_give_each_kernels_time(profiled):
         [row] = [row for row in rows if row["hlo_op_name"].startswith(f"{name}.")]
         assert (row["category"], row["occurrences"]) == ("custom-call", RUNS)
         assert row["avg_time"] == pytest.approx(kernel_seconds * 1e6, rel=1e-4)
-    modules = [e for e in tools["trace_viewer"]["traceEvents"] if e.get("name") == "jit_step(1)"]
+    modules = [e for e in tools["trace_viewer"]["traceEvents"] if "jit_step(" in e.get("name", "")]
     assert [e["dur"] for e in modules] == pytest.approx([program_seconds * 1e6] * RUNS, rel=1e-4)
     assert "simulated by pallas-sim" in json.dumps(tools["overview_page"])
 

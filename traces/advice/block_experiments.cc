@@ -76,17 +76,28 @@ class StepMerger {
   const Cycles overhead_;
 };
 
-// The size of each window whose block changes from each step to the next, by stream.
+// By stream, the size of each window whose block changes from each step to the next. It is empty if
+// one of them jumps about in its array, as in a gather, and so cannot have larger blocks.
 std::map<int, int64_t> WindowsThatGrow(const Tape& tape, const Track& track) {
-  std::map<int, int64_t> counts;
-  std::map<int, int64_t> sizes;
+  std::map<int, std::vector<const Send*>> copies;
   for (const Action& action : track.actions) {
     if (action.send < 0 || !tape.sends[action.send].is_copy()) continue;
-    const Send& send = tape.sends[action.send];
-    const bool is_in = tape.streams[send.stream].direction == Direction::kIn;
-    if (++counts[send.stream] != std::ssize(track.steps)) continue;
-    sizes[send.stream] =
-        tape.buffers[send.sides[is_in ? kTarget : kSource].buffer].model.PaddedBytes();
+    copies[tape.sends[action.send].stream].push_back(&tape.sends[action.send]);
+  }
+  std::map<int, int64_t> sizes;
+  for (const auto& [stream, sends] : copies) {
+    if (sends.size() != track.steps.size()) continue;
+    const bool is_in = tape.streams[stream].direction == Direction::kIn;
+    const auto stride_at = [&, &sends = sends](int64_t step) {
+      const End far = is_in ? kSource : kTarget;
+      return sends[step]->sides[far].extent.bits.begin -
+             sends[step - 1]->sides[far].extent.bits.begin;
+    };
+    for (int64_t step = 1; step < std::ssize(sends); ++step) {
+      if (step % track.inner_steps != 0 && stride_at(step) != stride_at(1)) return {};
+    }
+    sizes[stream] =
+        tape.buffers[sends[0]->sides[is_in ? kTarget : kSource].buffer].model.PaddedBytes();
   }
   return sizes;
 }

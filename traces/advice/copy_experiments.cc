@@ -4,6 +4,7 @@
 #include <set>
 
 #include "absl/strings/str_cat.h"
+#include "traces/advice/copy_move.h"
 #include "traces/advice/experiments.h"
 #include "traces/advice/leeway.h"
 #include "traces/words.h"
@@ -13,49 +14,10 @@ namespace {
 
 using absl::StrCat;
 
-// One edit, made to some of the streams.
-struct Move {
-  Author author = Author::kKernel;
-  bool starts_earlier = false;
-  bool waits_later = false;
-  bool crosses_steps = false;
-  int more_buffers = 0;
-  std::set<int> streams;
-};
-
 struct Trial {
   Move move;
   Bench::Result result;
 };
-
-// Finds the line that is named most often.
-class Poll {
- public:
-  void Add(const Site* site) {
-    const auto found = std::ranges::find(votes_, site, &Votes::first);
-    ++(found != votes_.end() ? *found : votes_.emplace_back(site, 0)).second;
-  }
-  const Site* Winner() const {
-    const auto rank = [](const Votes& votes) {
-      return std::pair(votes.second, Place(votes.first));
-    };
-    return votes_.empty() ? nullptr : std::ranges::max(votes_, {}, rank).first;
-  }
-
- private:
-  using Votes = std::pair<const Site*, int64_t>;
-  std::vector<Votes> votes_;
-};
-
-// The lines of the actions that a move has moved, and of those that they have moved up to.
-struct Lines {
-  Poll moved;
-  Poll stops;
-};
-
-std::string MoreBuffers(int count) {
-  return count == 1 ? "one more buffer" : StrCat(count, " more buffers");
-}
 
 class CopyExperiments {
  public:
@@ -67,9 +29,16 @@ class CopyExperiments {
       if (trial.has_value()) found.push_back(Describe(*trial));
     };
     // Of two edits that come to the same, the first is kept.
+    Cycles best = 0;
     for (const Move& move : {Move{.waits_later = true}, Move{.starts_earlier = true}}) {
-      for (const Trial& trial : TryInKernel(move)) add(trial);
+      for (const Trial& trial : TryInKernel(move, {{0}, {1, 2, 3, 7}}, 0)) {
+        add(trial);
+        best = std::max(best, trial.result.gain);
+      }
     }
+    // A loop that fetches, computes and writes back may be held up by both of its copies.
+    const Move both = {.starts_earlier = true, .waits_later = true};
+    for (const Trial& trial : TryInKernel(both, {{1, 2, 3, 7}}, best)) add(trial);
     add(Best({Author::kBlockSpec, true, true}, {1}, 0));
     add(Best({Author::kEmitPipeline, true}, {1, 2, 4}, 0));
     TryFetchingOnce(found);
@@ -77,12 +46,12 @@ class CopyExperiments {
 
  private:
   // From the simplest edit to the most involved, each of which must outweigh those before it.
-  std::vector<Trial> TryInKernel(Move move) {
+  std::vector<Trial> TryInKernel(Move move, const std::vector<std::vector<int>>& ladders,
+                                 Cycles to_beat) {
     const bool has_steps = std::ranges::any_of(
         tape_.tracks, [](const Track& track) { return track.steps.size() > 1; });
     std::vector<Trial> trials;
-    Cycles to_beat = 0;
-    for (const std::vector<int>& counts : {std::vector{0}, std::vector{1, 2, 3, 7}}) {
+    for (const std::vector<int>& counts : ladders) {
       for (const bool crosses_steps : {false, true}) {
         move.crosses_steps = crosses_steps;
         if (crosses_steps && !has_steps) continue;
@@ -95,13 +64,33 @@ class CopyExperiments {
     return trials;
   }
 
+  static bool IsTwoWay(const Move& move) {
+    return move.author == Author::kKernel && move.starts_earlier && move.waits_later;
+  }
+
+  bool HasBothWays(const Move& move) const {
+    const auto is_in = [&](int stream) {
+      return tape_.streams[stream].direction == Direction::kIn;
+    };
+    return std::ranges::any_of(move.streams, is_in) && !std::ranges::all_of(move.streams, is_in);
+  }
+
+  // Whether the move also starts copies earlier into the buffer that this stream drains.
+  bool IsRefilledEarlier(const Move& move, int drain) const {
+    const Stream& own = tape_.streams[drain];
+    return move.starts_earlier && std::ranges::any_of(move.streams, [&](int number) {
+             const Stream& other = tape_.streams[number];
+             return number != drain && other.allocation == own.allocation && other.core == own.core;
+           });
+  }
+
   // The fewest buffers and streams that get most of what the move can gain.
   std::optional<Trial> Best(Move move, const std::vector<int>& counts, Cycles to_beat) {
     std::optional<Trial> best;
     for (const int count : counts) {
       move.more_buffers = count;
       move.streams = StreamsFor(move);
-      if (move.streams.empty()) break;
+      if (move.streams.empty() || (IsTwoWay(move) && !HasBothWays(move))) break;
       const Bench::Result result = bench_.Try(PlanOf(move));
       if (best.has_value() && !Outweighs(result.gain, std::max<Cycles>(best->result.gain, 0)))
         break;
@@ -166,20 +155,21 @@ class CopyExperiments {
     return bytes;
   }
 
-  Plan PlanOf(const Move& move, Lines* lines = nullptr) const {
+  Plan PlanOf(const Move& move, MoveOutcome* told = nullptr) const {
     Plan plan(tape_);
     ForEachQueue(move, [&](const Queue& queue, Direction renamed) {
-      const bool is_meant =
-          move.author != Author::kBlockSpec || tape_.streams[queue.stream].direction == renamed;
+      const bool is_meant = !(move.starts_earlier && move.waits_later) ||
+                            tape_.streams[queue.stream].direction == renamed;
       if (!move.streams.contains(queue.stream) || !is_meant) return;
-      Shift(queue, move, /*is_up=*/renamed == Direction::kIn, plan, lines);
+      Shift(queue, move, /*is_up=*/renamed == Direction::kIn, plan, told);
     });
     return plan;
   }
 
   // Moves each action as far as it can go. With one more buffer, a round takes the place that the
   // round before it had. A stream's copies keep their order.
-  void Shift(const Queue& queue, const Move& move, bool is_up, Plan& plan, Lines* lines) const {
+  void Shift(const Queue& queue, const Move& move, bool is_up, Plan& plan,
+             MoveOutcome* told) const {
     const Track& track = tape_.tracks[queue.track];
     const int64_t count = std::ssize(queue.entries);
     const auto is_nearer = [&](Moment a, Moment b) { return is_up ? a > b : a < b; };
@@ -187,6 +177,8 @@ class CopyExperiments {
     const auto tighten = [&](const Stop& other) {
       if (is_nearer(other.moment, stop.moment)) stop = other;
     };
+    // The earlier starts go where the waits were, so those can only take each other's places.
+    const bool keeps_to_waits = !is_up && IsRefilledEarlier(move, queue.stream);
     for (int64_t i = 0; i < count; ++i) {
       const Slack& slack = queue.entries[is_up ? i : count - 1 - i];
       const int round = slack.round + (is_up ? -move.more_buffers : move.more_buffers);
@@ -194,76 +186,32 @@ class CopyExperiments {
         tighten(slack.reuse);
       } else if (round >= 0 && round < std::ssize(queue.rounds)) {
         tighten(queue.rounds[round]);
+        if (keeps_to_waits) {
+          const auto later = std::ranges::lower_bound(queue.entries, round, {}, &Slack::round);
+          tighten({track.After(later->action)});
+        }
       }
       tighten(slack.firm);
+      // A wait stays ahead of the start that needs it, which may itself have moved.
+      if (const int64_t next = slack.firm.moment.order / 2;
+          !is_up && next < std::ssize(track.actions) && track.actions[next].send >= 0) {
+        tighten({plan.places[queue.track][next]});
+      }
       if (!move.crosses_steps) tighten({slack.step_edge});
       const Moment own = is_up ? track.Before(slack.action) : track.After(slack.action);
       if (!is_nearer(own, stop.moment)) continue;
       plan.places[queue.track][slack.action] = stop.moment;
-      if (lines == nullptr) continue;
-      lines->moved.Add(track.actions[slack.action].site);
-      lines->stops.Add(stop.site);
+      if (told == nullptr) continue;
+      MovedLines& lines = (is_up ? told->starts : told->waits)[queue.stream];
+      lines.actions.Add(track.actions[slack.action].site);
+      lines.stops.Add(stop.site);
     }
   }
 
   Suggestion Describe(const Trial& trial) const {
-    const Move& move = trial.move;
-    Lines lines;
-    PlanOf(move, &lines);
-    Suggestion suggestion = {.site = lines.moved.Winner(),
-                             .amount = move.more_buffers,
-                             .extra_vmem_bytes = ExtraBytes(move),
-                             .gain = trial.result.gain};
-    for (const int stream : move.streams) suggestion.buffers.push_back(tape_.streams[stream].name);
-    const std::string cost =
-        bench_.CostInWords(tape_.streams[*move.streams.begin()].core, suggestion.extra_vmem_bytes);
-    std::tie(suggestion.change, suggestion.what) =
-        InWords(move, ListOfBuffers(suggestion.buffers), cost, lines);
-    if (move.author == Author::kKernel && move.starts_earlier && trial.result.relieved != nullptr) {
-      absl::StrAppend(&suggestion.what, ", which shortens the wait at ",
-                      Place(trial.result.relieved),
-                      move.crosses_steps ? " at the start of each grid step" : "");
-    }
-    return suggestion;
-  }
-
-  static std::pair<std::string_view, std::string> InWords(const Move& move,
-                                                          const std::string& buffers,
-                                                          const std::string& cost,
-                                                          const Lines& lines) {
-    const std::string line = Place(lines.moved.Winner());
-    const Site* stop = lines.stops.Winner();
-    const std::string more = StrCat("give ", buffers, " ", MoreBuffers(move.more_buffers), cost);
-    if (move.author == Author::kBlockSpec) {
-      return {"more-buffers", StrCat(more, ": drop pl.Buffered(1) in the call at ", line)};
-    }
-    if (move.author == Author::kEmitPipeline) {
-      return {"more-buffers", StrCat(more, ", with pl.Buffered in the pipeline at ", line)};
-    }
-    if (move.waits_later) {
-      const char* in_next_step = move.crosses_steps ? ", across grid steps" : "";
-      const std::string until =
-          stop != nullptr ? "just before " + Place(stop) : "the end of the kernel's body";
-      if (move.more_buffers > 0) {
-        return {"more-buffers", StrCat(more, ", and put off the wait at ", line,
-                                       " until its buffer is written again", in_next_step)};
-      }
-      return {"wait-later", StrCat("put off the wait at ", line, " for ", buffers, " until ", until,
-                                   in_next_step)};
-    }
-    if (move.crosses_steps) {
-      return {"prefetch",
-              StrCat("prefetch across grid steps: ", move.more_buffers > 0 ? more + ", and " : "",
-                     "start the next step's copies of ", buffers, " at ", line,
-                     " as soon as a buffer is free")};
-    }
-    if (move.more_buffers > 0) {
-      return {"more-buffers",
-              StrCat(more, ", and start each copy at ", line, " as soon as a buffer is free")};
-    }
-    return {"start-earlier", StrCat("start the copies of ", buffers, " at ", line, " earlier, ",
-                                    stop != nullptr ? "right after " + Place(stop)
-                                                    : "at the top of the kernel's body")};
+    MoveOutcome outcome = {trial.result, ExtraBytes(trial.move)};
+    PlanOf(trial.move, &outcome);
+    return Suggest(trial.move, outcome, bench_);
   }
 
   void TryFetchingOnce(std::vector<Suggestion>& found) {

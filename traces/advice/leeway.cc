@@ -28,6 +28,17 @@ bool Conflicts(const Touch& touch, const Send::Side& side, bool writes) {
   return (writes || touch.writes) && touch.extent.Overlaps(side.extent);
 }
 
+// The boxes around a stream's own writes often overlap where the writes do not. So those conflict
+// only if they go to the very same place.
+const Touch* TwinAmong(auto nearest_first, const Send::Side& side, Moment now) {
+  constexpr int kFurthestTwin = 16;
+  for (const Touch& touch : nearest_first | std::views::take(kFurthestTwin)) {
+    const bool is_itself = touch.first.order == now.order - 1;
+    if (!is_itself && touch.extent == side.extent) return &touch;
+  }
+  return nullptr;
+}
+
 class TrackSurvey {
  public:
   TrackSurvey(const Tape& tape, int index)
@@ -150,14 +161,21 @@ class TrackSurvey {
     if (hears_of_others) inward_.push_back(i);
   }
 
-  // The end of the last touch before `now` that conflicts with an access, but for `ignored`'s.
-  Stop LastConflict(const Send::Side& side, bool writes, int ignored, Moment now) const {
+  // The end of the last touch before `now` that conflicts with an access by the toucher `own`.
+  Stop LastConflict(const Send::Side& side, bool writes, int own, Moment now) const {
     Stop stop;
     const auto lists = touches_.find(side.buffer);
     if (lists == touches_.end() || tape_.buffers[side.buffer].model.read_only) return stop;
     for (const auto& [toucher, touches] : lists->second) {
-      if (toucher == ignored) continue;
       auto touch = std::ranges::lower_bound(touches, now, {}, &Touch::first);
+      if (toucher == own) {
+        const Touch* twin =
+            writes ? TwinAmong(std::ranges::subrange(touches.begin(), touch) | std::views::reverse,
+                               side, now)
+                   : nullptr;
+        if (twin != nullptr) Raise(stop, {std::min(twin->last, now), twin->site});
+        continue;
+      }
       // The touches between two actions are in no order.
       int64_t found_at = -1;
       for (int seen = 1; touch != touches.begin() && (touch - 1)->first.order >= found_at; ++seen) {
@@ -170,13 +188,18 @@ class TrackSurvey {
     return stop;
   }
 
-  Stop NextConflict(const Send::Side& side, bool writes, int ignored, Moment now) const {
+  Stop NextConflict(const Send::Side& side, bool writes, int own, Moment now) const {
     Stop stop = {Moment::End()};
     const auto lists = touches_.find(side.buffer);
     if (lists == touches_.end() || tape_.buffers[side.buffer].model.read_only) return stop;
     for (const auto& [toucher, touches] : lists->second) {
-      if (toucher == ignored) continue;
       auto touch = std::ranges::lower_bound(touches, now, {}, &Touch::first);
+      if (toucher == own) {
+        const Touch* twin =
+            writes ? TwinAmong(std::ranges::subrange(touch, touches.end()), side, now) : nullptr;
+        if (twin != nullptr) Lower(stop, {twin->first, twin->site});
+        continue;
+      }
       for (int seen = 1; touch != touches.end(); ++seen, ++touch) {
         const int64_t order = touch->first.order;
         if (order > stop.moment.order) break;

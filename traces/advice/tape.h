@@ -63,6 +63,8 @@ struct Stream {
   Author author = Author::kKernel;
   CoreKind core = CoreKind::kTensorCore;
   MemorySpace space = MemorySpace::kVmem;
+  // Buffer::index.
+  int allocation = 0;
   // A BlockSpec's window that has two buffers already.
   bool is_double = false;
 };

@@ -268,7 +268,8 @@ int TapeWriter::StreamOf(const Transfer& transfer) {
   const auto [entry, is_new] = streams_.try_emplace(
       {buffer.index, transfer.issuer.kind, direction, author}, tape_.streams.size());
   if (is_new) {
-    tape_.streams.push_back({buffer.name, direction, author, transfer.issuer.kind, buffer.space});
+    tape_.streams.push_back(
+        {buffer.name, direction, author, transfer.issuer.kind, buffer.space, buffer.index});
   }
   tape_.streams[entry->second].is_double |= buffer.copy > 0;
   return entry->second;

@@ -5,6 +5,7 @@ import itertools
 import json
 import re
 import weakref
+import zlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -41,7 +42,7 @@ class _Session:
 
     def add_run(self, name: str, program: Program) -> None:
         if program.plan not in self._programs:
-            self._programs[program.plan] = _Instructions(program, len(self._programs) + 1)
+            self._programs[program.plan] = _Instructions(program)
         instructions = self._programs[program.plan]
         events = instructions.of(json.loads(self._target.session.take_program_events(True)))
         module = re.sub(r"[^\w.-]", "_", name).rstrip("_")
@@ -76,8 +77,9 @@ class _Session:
 class _Instructions:
     """Gives the steps of a program's plan the names that a TPU's profile would."""
 
-    def __init__(self, program: Program, program_id: int) -> None:
-        self.program_id = program_id
+    def __init__(self, program: Program) -> None:
+        # XProf would look a small number up among the host's programs.
+        self.program_id = 1 << 32 | zlib.crc32(program.plan_json.encode())
         self._steps: dict[_Key, list[dict[str, Any]]] = collections.defaultdict(list)
         for step in plans.all_steps(json.loads(program.plan_json)["steps"]):
             if "file" in step:
