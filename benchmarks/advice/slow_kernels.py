@@ -381,6 +381,32 @@ def ring_without_overlap(edit: Edit, x: jax.Array, w: jax.Array) -> jax.Array:
     return jax.shard_map(call, mesh=mesh, in_specs=specs, out_specs=specs[0], check_vma=False)(x, w)
 
 
+@case(Shape((4096, 128), F32), edits="unroll")
+def short_loop_body(edit: Edit, x: jax.Array) -> jax.Array:
+    def kernel(x_ref: Any, out: Any) -> None:
+        def add(i: jax.Array, total: jax.Array) -> jax.Array:
+            rows = x_ref[pl.ds(pl.multiple_of(8 * i, 8), 8)]
+            return total + jnp.exp(rows - rows.max(1, keepdims=True))
+
+        unroll = edit.factor("unroll")
+        out[...] = jax.lax.fori_loop(0, len(x) // 8, add, jnp.zeros(out.shape), unroll=unroll)
+
+    return pl.pallas_call(kernel, Shape((8, 128), F32))(x)
+
+
+@case(Shape((1024, 512), F32), Shape((1024,), F32), edits="no-relayout")
+def row_used_as_column(edit: Edit, x: jax.Array, scales: jax.Array) -> jax.Array:
+    def kernel(x_ref: Any, scales_ref: Any, out: Any) -> None:
+        out[...] = x_ref[...]
+
+        @pl.loop(0, 64)
+        def _(_: jax.Array) -> None:
+            out[:, :128] *= scales_ref[...].reshape(-1, 1)
+
+    shape = (-1, 1) if edit.change else (1, -1)
+    return pl.pallas_call(kernel, Shape(x.shape, F32))(x, scales.reshape(shape))
+
+
 def on_subcores(kernel: Callable[..., None], out: Any, *scratch: Any) -> Any:
     """The kernel gets its subcore's number as `worker`."""
 

@@ -148,6 +148,8 @@ struct Track {
   Cycles busy = 0;
   // The fixed cost of the launch, before which the kernel can do nothing.
   Cycles entry = 0;
+  // What the pipeline's own code takes of each grid step.
+  Cycles step_overhead = 0;
   std::vector<Action> actions;
   std::vector<Stretch> stretches;
   std::vector<GridStepSpan> steps;

@@ -167,6 +167,9 @@ void TapeWriter::OnWork(const Core& core, const Work& work) {
   Track& track = *state.track;
   const int64_t order = track.Now().order;
   if (track.busy == 0 && order == 0) track.entry = work.cycles;
+  if (track.steps.size() == 1 && track.steps[0].begin == track.Now() && !Computes(work)) {
+    track.step_overhead = work.cycles;
+  }
   track.busy += work.cycles;
   CloseTouches(state, &work);
   const auto [block, is_new] = state.blocks.try_emplace(&work);

@@ -175,15 +175,15 @@ void AllReduce(const ir::Op& op, OpBuilder& builder) {
 
 using enum Effect;
 using enum Trait;
-constexpr auto kOps = std::to_array<OpDefinition>({
-    {"vector.multi_reduction", kPure, MultiReduction, cost::Reduce, kReduction},
-    {"tpu.reduce", kPure, Reduce, cost::Reduce, kReduction},
-    {"tpu.reduce_index", kPure, ReduceIndex, cost::ReduceIndex, kReduction | kIndexReduction},
+constexpr auto kReductionOps = std::to_array<OpDefinition>({
+    {"vector.multi_reduction", kPure, MultiReduction, cost::CrossLane, kReduction},
+    {"tpu.reduce", kPure, Reduce, cost::CrossLane, kReduction},
+    {"tpu.reduce_index", kPure, ReduceIndex, cost::CrossLane, kReduction | kIndexReduction},
     {"tpu.all_reduce", kPure, AllReduce, cost::CrossLane},
 });
 
 }  // namespace
 
-std::span<const OpDefinition> ReductionOps() { return kOps; }
+std::span<const OpDefinition> ReductionOps() { return kReductionOps; }
 
 }  // namespace pallas_sim::compute
