@@ -25,12 +25,26 @@ struct RegisterUse {
   int64_t spills = 0;
 };
 
+inline constexpr std::array kUnrollFactors = {2, 4, 8};
+
+// The cycles that a block of code would take less after an edit of one line. The advice tries them.
+struct Savings {
+  bool operator==(const Savings&) const = default;
+
+  float no_relayouts = 0;
+  // For the line of the loop whose body the block is, by kUnrollFactors.
+  std::array<float, kUnrollFactors.size()> unrolled = {};
+  // For any one line of a block outside loops: if one run did the work of two.
+  float doubled = 0;
+};
+
 // What one straight-line block of code costs. It is worked out once, not per execution.
 struct Work {
   struct Line {
     const Site* site = nullptr;
     Cycles cycles = 0;
     RegisterUse registers;
+    Savings savings;
   };
 
   Cycles cycles = 0;

@@ -7,6 +7,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "programs/schedule/knob.h"
 #include "programs/schedule/list_scheduler.h"
+#include "programs/schedule/savings.h"
 #include "programs/schedule/spills.h"
 #include "programs/schedule/task_builder.h"
 
@@ -44,16 +45,22 @@ Scheduled ScheduleRounds(const FunctionFacts& function, std::span<const int> ste
   return {std::move(built), std::move(schedule)};
 }
 
+int MostRounds(const StraightCode& code, size_t steps) {
+  const bool is_whole_body =
+      code.loop != nullptr && code.pieces.front().ops.data() == code.loop->Region(0).ops.data();
+  if (!is_whole_body) return 1;
+  return static_cast<int>(
+      std::clamp<int64_t>(kMostUnrolledSteps / static_cast<int64_t>(steps + 1), 2, kMostRounds));
+}
+
 Rounds RoundsOf(const StraightCode& code, size_t steps) {
   const ir::Op* loop = code.loop;
   if (loop == nullptr) return {};
   const bool is_parallel = loop->Find("sc.parallel_access") != nullptr;
-  const bool is_whole_body = code.pieces.front().ops.data() == loop->Region(0).ops.data();
   const int64_t asked = std::max({loop->IntegerOr("tpu.late_unroll", 1),
                                   loop->IntegerOr("sc.loop_unroll_factor", 1),
                                   is_parallel ? kRoundsInFlight : 1});
-  const int64_t most = std::clamp<int64_t>(kMostUnrolledSteps / static_cast<int64_t>(steps + 1), 2, kMostRounds);
-  return {static_cast<int>(is_whole_body ? std::min(asked, most) : 1), is_parallel};
+  return {static_cast<int>(std::min<int64_t>(asked, MostRounds(code, steps))), is_parallel};
 }
 
 // What the tasks of one op add up to.
@@ -157,6 +164,11 @@ void ChargeCode(const StraightCode& code, std::span<const int> steps, const Func
     first = i + 1;
   }
   SpreadBusyCycles(pieces, once.built.useful_matrix_cycles);
+  NoteSavings(code, steps, function, RoundsOf(code, steps.size()), MostRounds(code, steps.size()),
+              [&](const FunctionFacts& facts, Rounds rounds) {
+                return ScheduleRounds(facts, steps, code.loop, rounds).schedule.cycles /
+                       rounds.count;
+              });
 }
 
 }  // namespace

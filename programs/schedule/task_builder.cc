@@ -117,7 +117,10 @@ class TaskBuilder {
       }
       needs.push_back(need);
     }
-    const cost::Demand demand = DemandOf(step, function_.code, function_.chip, function_.core);
+    const bool is_free =
+        step.is_relayout && IsSameLine(step.op->site, function_.line_without_relayouts);
+    const cost::Demand demand =
+        is_free ? cost::Demand() : DemandOf(step, function_.code, function_.chip, function_.core);
     if (demand[Unit::kMatrix] > 0 || step.op->effect() == Effect::kUnitState) {
       return {AddProduct(step, demand, needs), demand.passes.column_groups};
     }

@@ -59,6 +59,7 @@ Advice Advisor::Experiment(advice::TapeWriter& writer, const LaunchSummary& laun
   std::vector<Suggestion> found;
   advice::TryMovingCopies(bench, found);
   advice::TryLargerBlocks(bench, found);
+  advice::TryChangingCode(bench, found);
   result.suggestions = Best(std::move(found));
   result.experiments = bench.experiments();
   if (bench.is_exhausted()) result.limit = "a plain run stops there; --advise tries the rest";

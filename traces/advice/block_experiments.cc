@@ -9,16 +9,32 @@
 namespace pallas_sim::traces::advice {
 namespace {
 
+// What a step takes however small its blocks are: the pipeline's own code, and the latencies of
+// the code that every step runs.
+Cycles FixedCyclesOfStep(const Tape& tape, const Track& track) {
+  std::map<int, int64_t> runs;
+  for (const Stretch& stretch : track.stretches) runs[stretch.work] += stretch.count;
+  double cycles = 0;
+  for (const auto& [number, count] : runs) {
+    if (count != std::ssize(track.steps)) continue;
+    const Work& work = tape.works[number];
+    for (const Work::Line& line : work.lines) {
+      cycles += std::min<double>(2 * line.savings.doubled, static_cast<double>(work.cycles));
+    }
+  }
+  return track.step_overhead + static_cast<Cycles>(cycles);
+}
+
 // Makes one step of every `factor` steps of a track. Their copies then go back to back, which takes
 // as long as one copy of their size.
 class StepMerger {
  public:
-  StepMerger(const Tape& tape, int track, int factor, Cycles overhead)
+  StepMerger(const Tape& tape, int track, int factor)
       : tape_(tape),
         index_(track),
         track_(tape.tracks[track]),
         factor_(factor),
-        overhead_(overhead) {}
+        fixed_(FixedCyclesOfStep(tape, track_)) {}
 
   void Apply(Plan& plan) const {
     std::vector<Moment>& places = plan.places[index_];
@@ -57,36 +73,48 @@ class StepMerger {
 
   Moment BeginOf(int64_t group) const {
     const Moment begin = track_.steps[group * factor_].begin;
-    return {begin.order, begin.clock + overhead_};
+    return {begin.order, begin.clock + track_.step_overhead};
   }
 
   Moment EndOf(int64_t group) const { return track_.steps[(group + 1) * factor_ - 1].end; }
 
+  // Of each group's steps, only the first has the fixed cycles.
   Cycles SavedBefore(Cycles clock) const {
     const auto clock_of = [](const GridStepSpan& step) { return step.begin.clock; };
     const int64_t begun =
         std::ranges::lower_bound(track_.steps, clock, {}, clock_of) - track_.steps.begin();
-    return (begun - CeilDiv(begun, factor_)) * overhead_;
+    return (begun - CeilDiv(begun, factor_)) * fixed_;
   }
 
   const Tape& tape_;
   const int index_;
   const Track& track_;
   const int64_t factor_;
-  const Cycles overhead_;
+  const Cycles fixed_;
 };
 
-// The size of each window whose block changes from each step to the next, by stream.
+// By stream, the size of each window whose block changes from each step to the next. It is empty if
+// one of them jumps about in its array, as in a gather, and so cannot have larger blocks.
 std::map<int, int64_t> WindowsThatGrow(const Tape& tape, const Track& track) {
-  std::map<int, int64_t> counts;
-  std::map<int, int64_t> sizes;
+  std::map<int, std::vector<const Send*>> copies;
   for (const Action& action : track.actions) {
     if (action.send < 0 || !tape.sends[action.send].is_copy()) continue;
-    const Send& send = tape.sends[action.send];
-    const bool is_in = tape.streams[send.stream].direction == Direction::kIn;
-    if (++counts[send.stream] != std::ssize(track.steps)) continue;
-    sizes[send.stream] =
-        tape.buffers[send.sides[is_in ? kTarget : kSource].buffer].model.PaddedBytes();
+    copies[tape.sends[action.send].stream].push_back(&tape.sends[action.send]);
+  }
+  std::map<int, int64_t> sizes;
+  for (const auto& [stream, sends] : copies) {
+    if (sends.size() != track.steps.size()) continue;
+    const bool is_in = tape.streams[stream].direction == Direction::kIn;
+    const auto stride_at = [&, &sends = sends](int64_t step) {
+      const End far = is_in ? kSource : kTarget;
+      return sends[step]->sides[far].extent.bits.begin -
+             sends[step - 1]->sides[far].extent.bits.begin;
+    };
+    for (int64_t step = 1; step < std::ssize(sends); ++step) {
+      if (step % track.inner_steps != 0 && stride_at(step) != stride_at(1)) return {};
+    }
+    sizes[stream] =
+        tape.buffers[sends[0]->sides[is_in ? kTarget : kSource].buffer].model.PaddedBytes();
   }
   return sizes;
 }
@@ -108,7 +136,6 @@ void TryLargerBlocks(Bench& bench, std::vector<Suggestion>& found) {
   }
   if (best.buffers.empty()) return;
 
-  const Cycles overhead = bench.subject().chip.overheads.grid_step;
   for (const int factor : {2, 4, 8, 16}) {
     const auto divides = [&](const Track& one) {
       return one.steps.empty() || one.inner_steps % factor == 0;
@@ -118,7 +145,7 @@ void TryLargerBlocks(Bench& bench, std::vector<Suggestion>& found) {
       break;
     Plan plan(tape);
     for (int i = 0; i < std::ssize(tape.tracks); ++i) {
-      if (!tape.tracks[i].steps.empty()) StepMerger(tape, i, factor, overhead).Apply(plan);
+      if (!tape.tracks[i].steps.empty()) StepMerger(tape, i, factor).Apply(plan);
     }
     const Cycles gain = bench.Try(plan).gain;
     if (!Outweighs(gain, best.gain)) break;

@@ -10,6 +10,8 @@ namespace pallas_sim::traces::advice {
 
 // Earlier starts, later waits, more buffers, a prefetch across grid steps, and no second fetch.
 void TryMovingCopies(Bench& bench, std::vector<Suggestion>& found);
+// A loop unrolled, and the relayouts of a line gone.
+void TryChangingCode(Bench& bench, std::vector<Suggestion>& found);
 // Fewer and larger steps of a grid.
 void TryLargerBlocks(Bench& bench, std::vector<Suggestion>& found);
 

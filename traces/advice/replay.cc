@@ -150,6 +150,25 @@ Plan::Plan(const Tape& tape) {
   }
 }
 
+Cycles Plan::Shorten(const Tape& tape, std::span<const double> saved) {
+  Cycles total = 0;
+  for (size_t track = 0; track < places.size(); ++track) {
+    const std::vector<Stretch>& stretches = tape.tracks[track].stretches;
+    auto stretch = stretches.begin();
+    double sum = 0;
+    const auto saved_before = [&](int64_t order) {
+      for (; stretch != stretches.end() && stretch->order < order; ++stretch) {
+        sum += static_cast<double>(stretch->count) * saved[stretch->work];
+      }
+      return static_cast<Cycles>(sum);
+    };
+    for (Moment& place : places[track]) place.clock -= saved_before(place.order);
+    busy[track] -= saved_before(INT64_MAX);
+    total += static_cast<Cycles>(sum);
+  }
+  return total;
+}
+
 std::optional<Outcome> Replay(const Tape& tape, const Plan& plan, const Chip& chip,
                               const Topology& topology) {
   return Replayer(tape, plan, chip, topology).Run();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
@@ -15,6 +16,10 @@ struct Plan {
   // The plan that changes nothing.
   explicit Plan(const Tape& tape);
   bool operator==(const Plan&) const = default;
+
+  // Takes `saved[work]` cycles off each run of each block of code, and returns the sum. It comes
+  // before any action is moved.
+  Cycles Shorten(const Tape& tape, std::span<const double> saved);
 
   // By track and action. A copy that is left out is at Moment::End().
   std::vector<std::vector<Moment>> places;

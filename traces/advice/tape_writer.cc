@@ -167,6 +167,9 @@ void TapeWriter::OnWork(const Core& core, const Work& work) {
   Track& track = *state.track;
   const int64_t order = track.Now().order;
   if (track.busy == 0 && order == 0) track.entry = work.cycles;
+  if (track.steps.size() == 1 && track.steps[0].begin == track.Now() && !Computes(work)) {
+    track.step_overhead = work.cycles;
+  }
   track.busy += work.cycles;
   CloseTouches(state, &work);
   const auto [block, is_new] = state.blocks.try_emplace(&work);
@@ -268,7 +271,8 @@ int TapeWriter::StreamOf(const Transfer& transfer) {
   const auto [entry, is_new] = streams_.try_emplace(
       {buffer.index, transfer.issuer.kind, direction, author}, tape_.streams.size());
   if (is_new) {
-    tape_.streams.push_back({buffer.name, direction, author, transfer.issuer.kind, buffer.space});
+    tape_.streams.push_back(
+        {buffer.name, direction, author, transfer.issuer.kind, buffer.space, buffer.index});
   }
   tape_.streams[entry->second].is_double |= buffer.copy > 0;
   return entry->second;
