@@ -268,6 +268,7 @@ Json ToJsonObject(const Fold& fold, Wording& wording) {
   json["severity"] = first.severity == Severity::kError ? "error" : "warning";
   json["message"] = first.message;
   json["sites"] = SitesOf(first, fold.mesh.get());
+  if (!first.help.empty()) json["help"] = first.help;
   json["allowed"] = fold.allowed;
   json["key"] = KeyOf(first);
   json["count"] = fold.count;

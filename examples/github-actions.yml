@@ -4,6 +4,8 @@ name: kernels
 on: [push, pull_request]
 
 permissions:
+  # The upload reads its own workflow run, which a private repository has to allow.
+  actions: read
   contents: read
   security-events: write
 
@@ -11,11 +13,13 @@ jobs:
   simulate:
     runs-on: ubuntu-24.04
     strategy:
+      # A finding on one chip must not cancel the others, which would then upload nothing.
+      fail-fast: false
       matrix:
         chip: [v5p, v6e, 7x]
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v6
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
           cache: pip
@@ -31,7 +35,7 @@ jobs:
       - run: >
           pytest -n auto --pallas-sim=${{ matrix.chip }} --pallas-sim-devices=4
           --pallas-sim-sarif=findings.sarif
-      - uses: github/codeql-action/upload-sarif@v3
+      - uses: github/codeql-action/upload-sarif@v4
         if: ${{ !cancelled() && hashFiles('findings.sarif') != '' }}
         with:
           sarif_file: findings.sarif

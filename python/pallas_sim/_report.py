@@ -47,7 +47,7 @@ def launch_records(report: _engine.Report, skip: int = 0) -> list[Record]:
 def write(report: _engine.Report, options: Options, folder: pathlib.Path) -> list[str]:
     """Writes each file that can be written, and returns what went wrong with the others.
 
-    SARIF's paths start from `folder`.
+    SARIF's paths start from the root of the repository that `folder` is in.
     """
     problems = []
     if options.sarif:
