@@ -21,6 +21,7 @@
 #include "extension/ffi_handler.h"
 #include "extension/signals.h"
 #include "programs/ops/table.h"
+#include "programs/simd/dispatch.h"
 #include "runtime/capture/capture.h"
 #include "runtime/report/report.h"
 
@@ -54,6 +55,11 @@ void BindChip(nb::module_& module) {
       .def_prop_ro("tensor_cores_per_device", &Chip::TensorCoresPerDevice)
       .def_prop_ro("devices_per_chip", &Chip::DevicesPerChip);
   module.def("chip_names", &BuiltInChipNames);
+  module.def("vector_target", [] {
+    const simd::HostLevel level = simd::BestHostLevel();
+    if (level == simd::HostLevel::kBaseline) return "baseline";
+    return level == simd::HostLevel::kAvx2 ? "AVX2" : "AVX-512";
+  });
   module.def("load_chip", [](std::string_view name) { return Unwrap(LoadChip(name)); });
 }
 

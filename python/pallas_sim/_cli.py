@@ -62,6 +62,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"pallas-sim {_engine.version}")
     commands = parser.add_subparsers(dest="command", required=True)
     commands.add_parser("chips", help="list the chips")
+    commands.add_parser("doctor", help="test the installed JAX, and print what a bug report needs")
     run = commands.add_parser(
         "run",
         help="run a script on a simulated slice",
@@ -102,6 +103,10 @@ def main(given: Sequence[str] | None = None) -> int:
     arguments = sys.argv[1:] if given is None else given
     try:
         flags = _parser().parse_args(arguments)
+        if flags.command == "doctor":
+            from pallas_sim import _doctor
+
+            return Status.CLEAN if _doctor.examine() else Status.USAGE
         if flags.command == "debug":
             from pallas_sim._debug import command
 

@@ -10,7 +10,7 @@ from typing import Any
 import pytest
 
 from pallas_sim import _allow, _engine, _options, _report, _terminal, _xdist
-from pallas_sim._errors import UsageError
+from pallas_sim._errors import UnusableJaxError, UsageError
 from pallas_sim._run import Role, Simulation
 
 _PREFIX = "pallas_sim_"
@@ -165,6 +165,11 @@ class _Plugin:
             session.exitstatus = pytest.ExitCode.USAGE_ERROR
         elif _late_errors(report) and session.exitstatus == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+    def pytest_exception_interact(self, call: pytest.CallInfo[Any]) -> None:
+        """Each module that imports JAX would fail in the same way."""
+        if call.when == "collect" and call.excinfo and call.excinfo.errisinstance(UnusableJaxError):
+            raise pytest.UsageError(f"pallas-sim: {call.excinfo.value}")
 
     def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
         # pytest and pytest-xdist raise subclasses of it to stop a session early.

@@ -2,21 +2,27 @@
 
 import concurrent.futures
 import signal
+import sys
 import threading
 from collections.abc import Callable
 from typing import Any
 
 import loky
 
-from pallas_sim import _children
+from pallas_sim import _children, _self_test
+from pallas_sim._jax import real_tpu
+from pallas_sim._jax.patches import Patches
 
 
 class WorkerDiedError(RuntimeError):
     """The process that had this task, and no other, ended."""
 
 
-def _leave_interrupts_to_the_parent() -> None:
+def _prepare_worker() -> None:
+    # Interrupts are the parent's business.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # Loading a task imports JAX, before any run has begun.
+    real_tpu.hide_libtpu(Patches())
 
 
 class LocalWorkers(concurrent.futures.Executor):
@@ -26,6 +32,9 @@ class LocalWorkers(concurrent.futures.Executor):
     """
 
     def __init__(self, count: int | None) -> None:
+        if "jax" in sys.modules:
+            # The workers inherit the verdict, and so do not each test and warn.
+            _self_test.require_pass()
         self._threads = concurrent.futures.ThreadPoolExecutor(count or loky.cpu_count())
         self._lock = threading.Lock()
         # By the thread that feeds it.
@@ -45,7 +54,7 @@ class LocalWorkers(concurrent.futures.Executor):
             if thread not in self._pools:
                 self._pools[thread] = loky.ProcessPoolExecutor(
                     max_workers=1,
-                    initializer=_leave_interrupts_to_the_parent,
+                    initializer=_prepare_worker,
                     # Each trial is a run of its own, and no part of one around `tune`.
                     env={"JAX_PLATFORMS": "cpu", _children.VARIABLE: ""},
                 )

@@ -38,10 +38,12 @@ def options_of(script):
     return {"chip": header(script, "chip"), "devices": devices, "numerics": numerics}
 
 
-@skipped_if_jax_is_too_old()
 def findings_of(script, monkeypatch, *arguments):
     monkeypatch.setattr(sys, "argv", [str(script), *arguments])
-    with pallas_sim.simulate(**options_of(script)) as run:
+    with (
+        skipped_if_jax_is_too_old(script.read_text()),
+        pallas_sim.simulate(**options_of(script)) as run,
+    ):
         with contextlib.suppress(*[jax.errors.JaxRuntimeError] * len(arguments)):
             runpy.run_path(str(script))
     assert run.kernels or run.findings

@@ -161,10 +161,9 @@ def test_a_bad_option_is_named_and_leaves_jax_alone(options, complaint):
     assert jax.default_backend() == "cpu"
 
 
-@pytest.mark.parametrize("version", ["0.11.0", "0.13.0.dev1"])
-def test_an_unsupported_jax_is_one_line(monkeypatch, version):
-    monkeypatch.setattr(jax, "__version__", version)
-    with pytest.raises(pallas_sim.UsageError, match=r"install JAX 0\.11\.1 to 0\.12\.x$"):
+def test_a_jax_that_is_too_old_is_one_line(monkeypatch):
+    monkeypatch.setattr(jax, "__version__", "0.9.2")
+    with pytest.raises(pallas_sim.UsageError, match=r"0\.9\.2 is not supported: install JAX 0"):
         pallas_sim.simulate().__enter__()
 
 

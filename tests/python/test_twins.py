@@ -26,7 +26,10 @@ import pallas_sim
 @pytest.mark.parametrize("name", PAIRS)
 def test_only_the_broken_twin_is_reported_with_its_lines_and_names(name, seed):
     pair = PAIRS[name]
-    with skipped_if_jax_is_too_old(), pallas_sim.simulate(seed=seed, **pair.options) as run:
+    with (
+        skipped_if_jax_is_too_old(pair.source),
+        pallas_sim.simulate(seed=seed, **pair.options) as run,
+    ):
         np.testing.assert_array_equal(*pair.function(bug=False))
         assert not run.findings, run.findings[0].text
         with contextlib.suppress(jax.errors.JaxRuntimeError):

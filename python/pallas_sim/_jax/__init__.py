@@ -7,11 +7,11 @@ import sys
 from collections.abc import Callable, Sequence
 from types import ModuleType
 
-from pallas_sim._jax import versions
+from pallas_sim._jax import real_tpu, versions
 from pallas_sim._jax.patches import Patches
 from pallas_sim._jax.target import Target, targets
 
-__all__ = ["Target", "attach", "detach", "has_started_xla"]
+__all__ = ["Target", "attach", "detach", "has_started_xla", "load_seam"]
 
 _patches = Patches()
 
@@ -26,7 +26,9 @@ def attach(target: Target) -> None:
     try:
         if len(targets) > 1:
             _clear_caches()
-        elif "jax" in sys.modules:
+            return
+        real_tpu.hide_libtpu(_patches)
+        if "jax" in sys.modules:
             _install()
         else:
             _patches.prepend(sys.meta_path, _AfterImport("jax", _install))
@@ -53,13 +55,21 @@ def _clear_caches() -> None:
         jax.clear_caches()
 
 
-def _install() -> None:
-    versions.check()
+def load_seam() -> ModuleType:
+    """JAX must have been imported."""
     try:
         from pallas_sim._jax import seam
     except (ImportError, AttributeError) as error:
         raise versions.moved_name(error) from error
-    seam.install(_patches)
+    return seam
+
+
+def _install() -> None:
+    # The self-test itself needs this package.
+    from pallas_sim import _self_test
+
+    verdict = _self_test.require_pass()
+    load_seam().install(_patches, verdict.left_out, verdict.losses)
     _clear_caches()
 
 

@@ -12,13 +12,17 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
-from jax._src import tpu_info, xla_bridge
+from jax._src import xla_bridge
 from jax._src.lib import xla_client
+from jax.experimental.pallas import tpu as pltpu
 
 from pallas_sim import _engine
 from pallas_sim._errors import UsageError
 from pallas_sim._jax.patches import Patches
 from pallas_sim._jax.target import current
+
+# JAX has moved this module, so it is found through a public name.
+tpu_info = sys.modules[pltpu.TpuInfo.__module__]
 
 # Devices are simulated one after another, so in a collective the first waits long for the last.
 # XLA would warn after 20 s, and abort the process after 40 s.
@@ -30,17 +34,46 @@ _PATIENT_COLLECTIVES = (
 # The clients, by their number of devices. Runs share them, so that an array or a mesh of one run is
 # good in the next.
 _clients: dict[int, Any] = {}
+# Those of other platforms, such as "cuda", that a program has asked for inside a run.
+_other_clients: dict[str, Any] = {}
 
 
 def backend(original: Callable[..., Any], platform: Any = None) -> Any:
     if platform in (None, "", "tpu"):
-        return _slice_client(len(current().places))
-    if platform == "cpu" and not xla_bridge.backends_are_initialized():
-        return _host_client()
+        return _slice_client()
     return original(platform)
 
 
-def _slice_client(devices: int) -> Any:
+def replace_backends(patches: Patches, module: Any, name: str) -> None:
+    """JAX's `backends` would start every installed back end, even a real TPU's.
+
+    It gets another body, since modules and programs have imported it by name.
+    """
+    function = getattr(module, name)
+    patches.set(module, _backends_in_a_run.__name__, _backends_in_a_run)
+    patches.on_undo(setattr, function, "__code__", function.__code__)
+    function.__code__ = (lambda: _backends_in_a_run()).__code__
+
+
+def _backends_in_a_run() -> dict[str, Any]:
+    started: dict[str, Any] = _other_clients | xla_bridge._backends
+    return started | {"cpu": started.get("cpu") or _host_client(), "tpu": _slice_client()}
+
+
+def start_if_asked_for(original: Callable[..., Any], platform: Any = None) -> Any:
+    """Starts the one back end that the program names, such as a GPU's, and no other."""
+    if isinstance(platform, str) and platform not in ("", "cpu", "tpu"):
+        xla_bridge._discover_and_register_pjrt_plugins()
+        installed = xla_bridge._backend_factories.keys() & xla_bridge.expand_platform_alias(
+            platform
+        )
+        for name in installed - _backends_in_a_run().keys():
+            _other_clients[name] = xla_bridge._init_backend(name)
+    return original(platform)
+
+
+def _slice_client() -> Any:
+    devices = len(current().places)
     if devices not in _clients:
         flags = os.environ.get("XLA_FLAGS")
         os.environ["XLA_FLAGS"] = f"{_PATIENT_COLLECTIVES} {flags or ''}"
@@ -57,7 +90,6 @@ def _slice_client(devices: int) -> Any:
 
 @functools.cache
 def _host_client() -> Any:
-    """Asking JAX for this client would start every installed back end, even a real TPU's."""
     return xla_bridge.make_cpu_client()
 
 

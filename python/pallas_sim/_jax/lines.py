@@ -14,6 +14,7 @@ from jax._src.lib.mlir import ir
 from pallas_sim._jax.patches import Patches
 
 _OUR_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_SELF_TEST = os.path.join(_OUR_FOLDER, "_self_test", "kernels.py")
 _JAX_FOLDER = os.path.dirname(jax.__file__) + os.sep
 _JAX_KERNELS = os.path.join(_JAX_FOLDER, "experimental", "pallas", "ops") + os.sep
 _LAUNCHERS = re.compile(
@@ -33,7 +34,7 @@ def _is_author(original: Callable[[str], bool], file: str) -> bool:
     standard library's folder, as with conda.
     """
     if file.startswith(_OUR_FOLDER) or _LAUNCHERS.search(file):
-        return False
+        return file == _SELF_TEST
     if file.startswith(_JAX_FOLDER):
         return file.startswith(_JAX_KERNELS) or original(file)
     return file.startswith(tuple(site.getsitepackages())) or original(file)

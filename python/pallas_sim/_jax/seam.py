@@ -8,11 +8,8 @@ import dataclasses
 import functools
 import inspect
 import pkgutil
-import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
-
-import jax
 
 from pallas_sim._jax import (
     actions,
@@ -32,6 +29,7 @@ from pallas_sim._jax import (
     pipeline_steps,
     pipelines,
     ragged_dots,
+    real_tpu,
     signedness,
     versions,
 )
@@ -71,9 +69,12 @@ DEBUG_NANS = "an end to the search of jax_debug_nans in kernels"
 UNDEFINED = "undefined data outside kernels"
 VARIABLES = "the values of variables in the debugger"
 LATE_START = "jax.distributed.initialize() after the host has computed something"
+GPUS = "GPUs that JAX had not started before the run"
+NEWEST_IR = "lowering for the newest libtpu, on a host with a TPU and an older one"
 
 _CLIENT, _DEVICE = ".lib:xla_client.Client", ".lib:xla_client.Device"
 _EXECUTABLE = ".interpreters.pxla:ExecuteReplicated"
+_TPU_INFO = f"{devices.tpu_info.__name__}:"
 _MOSAIC = ".pallas.mosaic.lowering:"
 _BUFFERED_REF = ".pallas.mosaic.pipeline:BufferedRef"
 _IS_AUTHOR = ".source_info_util:is_user_filename"
@@ -105,17 +106,26 @@ def _for_debugger(name: str, action: actions.Action, *uses: str) -> Row:
 ROWS = (
     # The devices.
     Row(REQUIRED, ".xla_bridge:_get_backend_uncached", around(devices.backend),
-        uses=(".xla_bridge:backends_are_initialized", ".xla_bridge:make_cpu_client",
-              ".lib:xla_client.make_cpu_client")),
+        uses=(".xla_bridge:make_cpu_client", ".lib:xla_client.make_cpu_client")),
     Row(REQUIRED, f"{_CLIENT}.platform", on_name(devices.override, devices.client_platform)),
     *(Row(REQUIRED, _DEVICE, on_value(devices.override, name, answer))
       for name, answer in devices.DEVICE_ANSWERS.items()),
     Row(DESCRIPTIONS, f"{_DEVICE}.__repr__", around(devices.describe)),
     Row(DESCRIPTIONS, f"{_DEVICE}.__str__", around(devices.describe)),
-    Row(REQUIRED, ".tpu_info:chip_version_from_device_kind", around(devices.chip_version)),
-    Row(REQUIRED, ".tpu_info:_get_tpu_info_impl", around(devices.chip_info),
-        uses=(".tpu_info:SparseCoreInfo",)),
+    Row(REQUIRED, _TPU_INFO + "chip_version_from_device_kind", around(devices.chip_version)),
+    Row(REQUIRED, _TPU_INFO + "_get_tpu_info_impl", around(devices.chip_info),
+        uses=(_TPU_INFO + "SparseCoreInfo",)),
     Row(REQUIRED, "jax.lax:platform_dependent", around(devices.platform_dependent)),
+
+    # No real TPU.
+    Row(REQUIRED, ".xla_bridge:backends", on_name(devices.replace_backends),
+        uses=(".xla_bridge:_backends",)),
+    Row(REQUIRED, ".lib:xla_client.load_pjrt_plugin_dynamically",
+        around(real_tpu.load_other_plugin)),
+    Row(NEWEST_IR, ".cloud_tpu_init:running_in_cloud_tpu_vm", actions.replace(False)),
+    Row(GPUS, ".xla_bridge:_get_backend_uncached", around(devices.start_if_asked_for),
+        uses=(".xla_bridge:_discover_and_register_pjrt_plugins", ".xla_bridge:_backend_factories",
+              ".xla_bridge:expand_platform_alias", ".xla_bridge:_init_backend")),
 
     # One process. Without the first row, JAX would contact the network.
     Row(REQUIRED, ".distributed:State.initialize", around(distributed.initialize),
@@ -220,27 +230,40 @@ ROWS = (
 # fmt: on
 
 
-def install(patches: Patches) -> None:
-    rows = [row for row in ROWS if row.applies()]
-    missing = {row: lacks for row in rows if (lacks := _probe(row))}
-    if needed := [lacks for row, lacks in missing.items() if row.serves == REQUIRED]:
-        raise versions.moved_name(", ".join(dict.fromkeys(needed)))
+# The optional features that the run lacks, each with what has changed in JAX.
+losses: dict[str, str] = {}
+
+
+def optional_features() -> list[str]:
+    return list(dict.fromkeys(row.serves for row in ROWS if row.serves != REQUIRED))
+
+
+def probe() -> dict[str, str]:
+    """Returns the losses that JAX's names alone show, or refuses this JAX."""
+    return _by_feature(_missing([row for row in ROWS if row.applies()]))
+
+
+def install(patches: Patches, left_out: Collection[str], known: Mapping[str, str]) -> None:
+    """`left_out` are features to make no patches for, and `known` losses that need no warning."""
+    rows = [row for row in ROWS if row.serves not in left_out and row.applies()]
+    missing = _missing(rows)
     distributed.check_for_one_process()
     compiler.register_handlers()
     compile_time.collect_garbage_less_often(patches)
     for forget in (distributed.forget, frames.forget, marks.forget, names.forget, pipelines.forget):
         patches.on_undo(forget)
-    lost: set[str] = set()
+    unwatched: set[str] = set()
     for row in [row for row in rows if row not in missing]:
-        watch = functools.partial(_watch, row, lost)
+        watch = functools.partial(_watch, row, unwatched)
         try:
             row.action(actions.Site(patches, *find(row.name), watch))
         except (ImportError, AttributeError, KeyError, TypeError) as error:
             missing[row] = f"{_in_full(row.name)}: {error}"
             if row.serves == REQUIRED:
                 raise versions.moved_name(missing[row]) from error
-    if missing:
-        _warn(missing)
+    losses.clear()
+    losses.update(known)
+    _lose(missing)
 
 
 def find(name: str) -> tuple[Any, str]:
@@ -270,23 +293,33 @@ def _probe(row: Row) -> str | None:
     return None
 
 
+def _missing(rows: list[Row]) -> dict[Row, str]:
+    missing = {row: lacks for row in rows if (lacks := _probe(row))}
+    if needed := _by_feature(missing).get(REQUIRED):
+        raise versions.moved_name(needed)
+    return missing
+
+
+def _by_feature(missing: dict[Row, str]) -> dict[str, str]:
+    causes: dict[str, dict[str, None]] = {}
+    for row, lacks in missing.items():
+        causes.setdefault(row.serves, {})[lacks] = None
+    return {feature: ", ".join(lacking) for feature, lacking in causes.items()}
+
+
 def _watch(
-    row: Row, lost: set[str], watcher: Callable[..., None], /, *args: Any, **kwargs: Any
+    row: Row, unwatched: set[str], watcher: Callable[..., None], /, *args: Any, **kwargs: Any
 ) -> None:
     """A probe cannot see that a function's arguments have changed. Its watcher then fails."""
-    if row.serves not in lost:
+    if row.serves not in unwatched:
         try:
             watcher(*args, **kwargs)
         except Exception as error:
-            lost.add(row.serves)
-            _warn({row: f"{_in_full(row.name)}: {error!r}"})
+            unwatched.add(row.serves)
+            _lose({row: f"{_in_full(row.name)}: {error!r}"})
 
 
-def _warn(missing: dict[Row, str]) -> None:
-    losses = "; ".join(dict.fromkeys(row.serves for row in missing))
-    warnings.warn(
-        f"JAX {jax.__version__} has changed a private name that pallas-sim uses "
-        f"({', '.join(dict.fromkeys(missing.values()))}). The run goes on without: {losses}",
-        RuntimeWarning,
-        stacklevel=1,
-    )
+def _lose(missing: dict[Row, str]) -> None:
+    if new := _by_feature({row: missing[row] for row in missing if row.serves not in losses}):
+        losses.update(new)
+        versions.warn_of_losses(new)

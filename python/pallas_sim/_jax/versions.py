@@ -2,31 +2,77 @@
 
 import re
 import sys
+import warnings
+from collections.abc import Mapping
 
-from pallas_sim._errors import UsageError
+from pallas_sim import _terminal
+from pallas_sim._errors import UnusableJaxError
 
-SUPPORTED = "0.11.1 to 0.12.x"
+# tests/python/jax_releases/ has stored IR from each.
+TESTED = ("0.10.2", "0.11.0", "0.11.1", "0.11.2", "0.12.0", "0.12.0.1", "0.12.1", "0.12.2")
+SUPPORTED = f"{TESTED[0]} to {TESTED[-1]}"
 
-_OLDEST = (0, 11, 1)
-_FIRST_UNSUPPORTED = (0, 13)
 
-
-def _release(package: str) -> tuple[int, ...]:
-    version = sys.modules[package].__version__
+def _numbers(version: str) -> tuple[int, ...]:
     return tuple(int(number) for number in re.findall(r"\d+", version)[:3])
 
 
-def check() -> None:
-    if not _OLDEST <= _release("jax") < _FIRST_UNSUPPORTED:
-        version = sys.modules["jax"].__version__
-        raise UsageError(f"JAX {version} is not supported: install JAX {SUPPORTED}")
+def _version(package: str = "jax") -> str:
+    return str(sys.modules[package].__version__)
 
 
-def moved_name(what: object) -> UsageError:
-    return UsageError(
-        f"JAX {sys.modules['jax'].__version__} lacks a private name that pallas-sim uses "
-        f"({what}): install a released JAX {SUPPORTED}, or a newer pallas-sim"
+def _release(package: str) -> tuple[int, ...]:
+    return _numbers(_version(package))
+
+
+def installed() -> str:
+    return f"jax {_version()}, jaxlib {_version('jaxlib.version')}"
+
+
+def is_tested() -> bool:
+    return _version() in TESTED
+
+
+def refuse_if_too_old() -> None:
+    if _release("jax") < _numbers(TESTED[0]):
+        raise UnusableJaxError(f"JAX {_version()} is not supported: install JAX {SUPPORTED}")
+
+
+def moved_name(what: object) -> UnusableJaxError:
+    return _refusal(f"lacks a private name that pallas-sim uses ({what})")
+
+
+def failed_self_test(what: str) -> UnusableJaxError:
+    return _refusal(f"fails pallas-sim's self-test ({_terminal.printable(what)})")
+
+
+def _refusal(why: str) -> UnusableJaxError:
+    return UnusableJaxError(
+        f"JAX {_version()} {why}: install a released JAX {SUPPORTED}, or a newer pallas-sim"
     )
+
+
+def warn_of_untested(losses: Mapping[str, str]) -> None:
+    text = f"passes pallas-sim's self-test, but is none of its tested releases, {SUPPORTED}"
+    _warn(f"{text}. It {_changes(losses)}" if losses else text)
+
+
+def warn_of_losses(losses: Mapping[str, str]) -> None:
+    """`losses` has each feature that is lost, and what has changed in JAX."""
+    _warn(_changes(losses))
+
+
+def _changes(losses: Mapping[str, str]) -> str:
+    causes, features = ", ".join(dict.fromkeys(losses.values())), "; ".join(losses)
+    return f"has changed what pallas-sim uses ({causes}). The run goes on without: {features}"
+
+
+def _warn(text: str) -> None:
+    try:
+        warnings.warn_explicit(f"JAX {_version()} {text}", RuntimeWarning, "pallas-sim", 0)
+    except RuntimeWarning as warning:
+        # Many test suites make every warning an error, which would make this one a refusal.
+        _terminal.say(f"pallas-sim: warning: {warning}")
 
 
 def has_jaxlib(release: tuple[int, ...]) -> bool:

@@ -17,11 +17,12 @@ from pallas_sim._jax import versions
 from pallas_sim._jax.target import current
 
 # The releases of jaxlib in which XLA changed the bits of these functions.
+# An op's class is looked up late, since an older release may lack it.
 _REVISED_IN = {
-    math_dialect.LogOp: (0, 12, 1),
-    math_dialect.Log1pOp: (0, 12, 1),
-    math_dialect.ExpOp: (0, 12, 2),
-    tpu.LogisticOp: (0, 12, 2),
+    (math_dialect, "LogOp"): (0, 12, 1),
+    (math_dialect, "Log1pOp"): (0, 12, 1),
+    (math_dialect, "ExpOp"): (0, 12, 2),
+    (tpu, "LogisticOp"): (0, 12, 2),
 }
 # The engine sums a matmul in runs of this length; see programs/simd/gemm_tile.cc.
 _RUN = 128
@@ -38,9 +39,9 @@ def mark_revised_functions(kernel: Any) -> None:
         op.attributes["pallas_sim.revised"] = ir.UnitAttr.get()
         return ir.WalkResult.ADVANCE
 
-    for function, release in _REVISED_IN.items():
+    for (dialect, name), release in _REVISED_IN.items():
         if versions.has_jaxlib(release):
-            kernel.operation.walk(mark, op_class=function)
+            kernel.operation.walk(mark, op_class=getattr(dialect, name))
 
 
 def compiler_options(has_rsqrt: bool) -> dict[str, Any]:

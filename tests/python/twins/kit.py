@@ -20,6 +20,10 @@ DMA = pltpu.SemaphoreType.DMA
 REGULAR = pltpu.SemaphoreType.REGULAR
 TILE = (8, 128)
 
+if jax.__version_info__ < (0, 11):
+    # JAX 0.10 has only this name for it.
+    pltpu.TensorCoreMesh = pltpu.create_tensorcore_mesh
+
 
 @dataclasses.dataclass
 class Pair:
@@ -33,6 +37,10 @@ class Pair:
     # The twin adds these findings only in a schedule in which its race goes wrong.
     if_unlucky: Sequence[str]
     options: dict
+
+    @property
+    def source(self):
+        return inspect.getsource(self.function)
 
     @property
     def marked_lines(self):
@@ -54,8 +62,10 @@ def twin(kind, words, severity="error", also=(), if_unlucky=(), **options):
 
 
 @contextlib.contextmanager
-def skipped_if_jax_is_too_old():
+def skipped_if_jax_is_too_old(source=""):
     """JAX 0.11 has no copy without a semaphore, no `src_sem` and no `output_wait_read_only`."""
+    if jax.__version_info__ < (0, 11) and "jnp.empty" in source:
+        pytest.skip("`jnp.empty` gives zeros before JAX 0.11")
     try:
         yield
     except TypeError as error:
