@@ -2,7 +2,7 @@
 
     python benchmarks/check_cost.py [--memory | --coverage] [workload ...]
 
-docs/findings.md and docs/kernel-coverage.md have the figures.
+docs/performance.md and docs/kernel-coverage.md have the figures.
 """
 
 import argparse

@@ -3,7 +3,7 @@
     python benchmarks/sweep.py [--all] [KIND ...]
 
 It prints the best and the worst nanoseconds for a byte in each kind, and fails if one case takes
-over ten times the best of its kind. docs/performance.md has the method.
+over ten times the best of its kind. docs/inner-loops.md has the method.
 """
 
 import argparse

@@ -3,7 +3,7 @@
     python benchmarks/mutation/run.py [--only SOURCE] [TEST_FILE ...]
 
 It takes the examples, the workloads, the corpus, and the kernels of any pytest files that are
-given, such as JAX's tests/pallas/tpu_pallas_mpmd_test.py. docs/findings.md has the table.
+given, such as JAX's tests/pallas/tpu_pallas_mpmd_test.py. docs/checker-tests.md has the table.
 """
 
 import argparse

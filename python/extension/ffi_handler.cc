@@ -15,7 +15,7 @@ namespace {
 
 namespace ffi = xla::ffi;
 
-// XLA refuses a handler that claims a newer API than its own. This is jaxlib 0.11.0's, and the
+// XLA refuses a handler that claims a newer API than its own. This is jaxlib 0.10.2's, and the
 // handler uses nothing newer, whichever headers it is built with.
 constexpr int kOldestApiMinor = 3;
 static_assert(XLA_FFI_API_MAJOR == 0 && XLA_FFI_API_MINOR >= kOldestApiMinor);

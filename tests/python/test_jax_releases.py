@@ -20,7 +20,7 @@ from test_twins import PAIRS
 from twins.kit import skipped_if_jax_is_too_old
 
 from pallas_sim import _engine, _options, _report, _run, _simulate
-from pallas_sim._jax import versions
+from pallas_sim._jax import kernel_call, versions
 
 HERE = Path(__file__).parent
 ARCHIVES = HERE / "jax_releases"
@@ -80,9 +80,17 @@ def capture_of(pair, bug):
         return Path(options.capture).read_bytes()
 
 
-def record():
-    # The archive must not name this machine's folders.
+def leave_out_this_machines_folders():
     jax.config.update("jax_hlo_source_file_canonicalization_regex", re.escape(f"{HERE}/"))
+    # The line of a launch that JAX has transformed comes from the stack, and not from JAX.
+    in_full = kernel_call.present_line
+    kernel_call.present_line = lambda: [
+        _engine.Site(site.file.removeprefix(f"{HERE}/"), site.line, 0, 0, 0) for site in in_full()
+    ]
+
+
+def record():
+    leave_out_this_machines_folders()
     files, results, faults = {}, {}, {}
     for name, pair in PAIRS.items():
         with contextlib.suppress(pytest.skip.Exception), skipped_if_jax_is_too_old(pair.source):

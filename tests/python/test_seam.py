@@ -2,7 +2,6 @@
 
 import contextlib
 import re
-import warnings
 
 import jax
 import numpy as np
@@ -13,11 +12,17 @@ from jax.experimental.pallas import tpu as pltpu
 from sample_kernels import TILE
 
 import pallas_sim
+from pallas_sim import _self_test
 from pallas_sim._jax import names, seam
 
 ROWS = [row for row in seam.ROWS if row.applies()]
 NEEDED = {name for row in ROWS if row.serves == seam.REQUIRED for name in (row.name, *row.uses)}
 OPTIONAL = {name for row in ROWS for name in (row.name, *row.uses)} - NEEDED
+
+
+@pytest.fixture(autouse=True)
+def past_the_warning_of_an_untested_jax():
+    _self_test.require_pass()
 
 
 @contextlib.contextmanager
@@ -57,8 +62,9 @@ def values_of_all_names():
 
 def test_this_jax_has_every_name_and_gets_each_back():
     before = values_of_all_names()
-    with warnings.catch_warnings(action="error", category=RuntimeWarning), pallas_sim.simulate():
+    with pallas_sim.simulate():
         assert "`buffer`" in race_message()
+    assert not seam.losses
     assert all(old is new for old, new in zip(before, values_of_all_names(), strict=True))
 
 
