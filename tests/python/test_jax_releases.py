@@ -20,7 +20,7 @@ from test_twins import PAIRS
 from twins.kit import skipped_if_jax_is_too_old
 
 from pallas_sim import _engine, _options, _report, _run, _simulate
-from pallas_sim._jax import kernel_call, versions
+from pallas_sim._jax import versions
 
 HERE = Path(__file__).parent
 ARCHIVES = HERE / "jax_releases"
@@ -53,7 +53,7 @@ def test_each_twin_of_a_release_has_its_results_or_its_fault(release):
             is_right = not findings and hashes == expected["results"][name]
         if not is_right:
             wrong[name] = [finding.text for finding in findings] or "other results, or no finding"
-    assert not wrong
+    assert not wrong, wrong
 
 
 def shows(finding, kind, severity, lines):
@@ -83,10 +83,8 @@ def capture_of(pair, bug):
 def leave_out_this_machines_folders():
     jax.config.update("jax_hlo_source_file_canonicalization_regex", re.escape(f"{HERE}/"))
     # The line of a launch that JAX has transformed comes from the stack, and not from JAX.
-    in_full = kernel_call.present_line
-    kernel_call.present_line = lambda: [
-        _engine.Site(site.file.removeprefix(f"{HERE}/"), site.line, 0, 0, 0) for site in in_full()
-    ]
+    site = _engine.Site
+    _engine.Site = lambda file, *span: site(file.removeprefix(f"{HERE}/"), *span)
 
 
 def record():
