@@ -10,6 +10,7 @@ import textwrap
 from pathlib import Path
 
 import pytest
+import twins.kit  # noqa: F401 (it gives the oldest JAX a name that the tests use)
 
 import pallas_sim
 

@@ -231,6 +231,7 @@ def test_random_bits_depend_on_each_word_of_the_seed_and_on_nothing_else():
     assert np.abs((bits.reshape(-1, 1) >> np.arange(32) & 1).mean(axis=0) - 0.5).max() < 0.01
 
 
+@pytest.mark.skipif(jax.__version_info__ < (0, 11), reason="its `{}` takes only integers")
 def test_a_printed_float_looks_like_one(capfd):
     def show(x):
         if x.ndim == 0:
