@@ -174,8 +174,10 @@ ROWS = (
 
     # The author's lines.
     Row(LINES, ".config:include_full_tracebacks_in_locations", actions.configure(True)),
-    Row(LINES, ".config:jax_mosaic_unzip_debug_locations", actions.configure(False),
-        applies=versions.can_unzip_locations),
+    # The names of refs travel in the IR's locations too.
+    *(Row(serves, ".config:jax_mosaic_unzip_debug_locations", actions.configure(False),
+          applies=versions.can_unzip_locations)
+      for serves in (LINES, NAMES)),
     Row(LINES, _IS_AUTHOR, on_name(lines.replace_test_for_authors_files)),
     Row(LINES, _MOSAIC + "lower_jaxpr_to_transform_func", after(lines.place_index_map),
         uses=(_IS_AUTHOR,)),
