@@ -4,6 +4,7 @@ import json
 import struct
 import subprocess
 import zlib
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -29,18 +30,21 @@ class Capture:
         blobs = (payload for kind, payload in self._records if kind == b"B")
         return [blob.decode() for blob in blobs if blob.startswith((b"#loc", b'"builtin.module"'))]
 
+    def edited(self, edit: Callable[[bytes], bytes]) -> bytes:
+        """The file, with each record's payload put through `edit`."""
+        pieces, checksum = [self._first_line], zlib.crc32(self._first_line)
+        for kind, payload in self._records:
+            payload = edit(payload)
+            record = _HEAD.pack(kind, len(payload)) + payload
+            checksum = zlib.crc32(record, checksum)
+            pieces += [record, _CHECKSUM.pack(checksum)]
+        return b"".join(pieces)
+
     def replay(self, command: str, folder: Path, exchanges: dict[str, str]) -> list[Any]:
         """Returns the findings."""
         swaps = {old.encode(): new.encode() for old, new in exchanges.items()}
         path, report = folder / "mutant.capture", folder / "report.json"
-        with path.open("wb") as file:
-            file.write(self._first_line)
-            checksum = zlib.crc32(self._first_line)
-            for kind, payload in self._records:
-                payload = swaps.get(payload, payload)
-                record = _HEAD.pack(kind, len(payload)) + payload
-                checksum = zlib.crc32(record, checksum)
-                file.write(record + _CHECKSUM.pack(checksum))
+        path.write_bytes(self.edited(lambda payload: swaps.get(payload, payload)))
         done = subprocess.run([command, "--report", report, path], capture_output=True, text=True)
         if done.returncode not in (0, 3):
             raise RuntimeError(f"the replay ended with status {done.returncode}:\n{done.stderr}")

@@ -7,7 +7,7 @@ them. Run as a script, this file checks the twins with the installed JAX, and wr
 import contextlib
 import io
 import json
-import re
+import runpy
 import tarfile
 import tempfile
 import tomllib
@@ -44,6 +44,7 @@ def test_each_twin_of_a_release_has_its_results_or_its_fault(release):
     expected = json.loads(files.pop(EXPECTED))
     assert expected["version"] == 1
     assert len(files) > 250
+    assert not any(b"/tests/python/" in data for data in files.values())
     wrong = {}
     for name, data in files.items():
         findings, hashes = replayed(data)
@@ -77,18 +78,15 @@ def capture_of(pair, bug):
                 got, wanted = pair.function(bug=bug)
                 if not bug:
                     np.testing.assert_array_equal(got, wanted)
-        return Path(options.capture).read_bytes()
+        return without_this_machines_folders(Path(options.capture))
 
 
-def leave_out_this_machines_folders():
-    jax.config.update("jax_hlo_source_file_canonicalization_regex", re.escape(f"{HERE}/"))
-    # The line of a launch that JAX has transformed comes from the stack, and not from JAX.
-    site = _engine.Site
-    _engine.Site = lambda file, *span: site(file.removeprefix(f"{HERE}/"), *span)
+def without_this_machines_folders(path):
+    capture = runpy.run_path(str(HERE.parents[1] / "benchmarks/mutation/captures.py"))["Capture"]
+    return capture(path).edited(lambda payload: payload.replace(f"{HERE}/".encode(), b""))
 
 
 def record():
-    leave_out_this_machines_folders()
     files, results, faults = {}, {}, {}
     for name, pair in PAIRS.items():
         with contextlib.suppress(pytest.skip.Exception), skipped_if_jax_is_too_old(pair.source):
