@@ -6,8 +6,6 @@
 
 #include "absl/container/inlined_vector.h"
 
-#include <cstdlib>
-static double Knob(const char* n, double d) { const char* t = std::getenv(n); return t ? std::atof(t) : d; }
 namespace pallas_sim {
 namespace {
 
@@ -158,7 +156,7 @@ struct Fabric::State {
     const bool reads_hbm = IsOffChip(transfer.read);
     const bool writes_hbm = IsOffChip(transfer.write);
     // A pipeline reads the blocks of an array in VMEM where they lie.
-    if (transfer.kind == TransferKind::kPipeline && transfer.read.buffer->is_kept_on_chip && Knob("FREE", 1)) {
+    if (transfer.kind == TransferKind::kPipeline && transfer.read.buffer->is_kept_on_chip) {
       return {.flows_at = start, .read_at = start, .written_at = start};
     }
     if (!reads_hbm && !writes_hbm) {
@@ -174,7 +172,7 @@ struct Fabric::State {
     // A read makes no headway on its start while a write's data moves.
     if (reads_hbm && hbm.write_begin < ready_at) {
       const double since = std::max(hbm.write_begin, static_cast<double>(start));
-      ready_at += Knob("H16", 1) * std::clamp(hbm.write_end - since, 0.0, latency);
+      ready_at += std::clamp(hbm.write_end - since, 0.0, static_cast<double>(dma.longest_read_delay));
     }
     const auto runs = static_cast<double>(CeilDiv(transfer.bytes, RunBytes(transfer)));
     double cycles = 0;

@@ -35,7 +35,7 @@ struct TransferTimes {
   Cycles flows_at = 0;
   Cycles read_at = 0;
   Cycles written_at = 0;
-  // In the order of the route. Uses of one link never overlap.
+  // In the order of the route. Uses of one link overlap only where one has overtaken another.
   std::vector<LinkUse> links;
 };
 

@@ -92,6 +92,7 @@ struct Program {
   std::vector<Finding> warnings;
 
   Work launch_overhead;
+  Work block_copy_overhead;
   // The instructions point into this.
   std::deque<Work> block_costs;
   AccessTimes access_times;

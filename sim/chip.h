@@ -38,6 +38,8 @@ struct Chip {
     double transcendental_cycles = 0;
     double cross_lane_cycles = 0;
     double transpose_cycles = 8;
+    // The ALUs' ops that make a reciprocal exact for a division, for each register.
+    double division_ops = 0;
     // Of a load or a store that is masked or strided, or that moves sublanes.
     double shuffled_access_cycles = 1;
     // From an op's issue until another can use its result.
@@ -106,6 +108,8 @@ struct Chip {
     double write_speed = 1;
     // What HBM loses for each byte that is written among reads, as a share of a byte's read.
     double turnaround = 0;
+    // A read makes no headway on its latency while a write's data moves, for at most so long.
+    Cycles longest_read_delay = 0;
     // What HBM loses for each contiguous run of a transfer.
     double run_cycles = 0;
     double on_chip_bytes_per_cycle = 0;
@@ -132,8 +136,8 @@ struct Chip {
     Cycles tensor_core_launch = 0;
     Cycles sparse_core_launch = 0;
     Cycles grid_step = 0;
-    // What each BlockSpec adds to a grid step, beside its index map and the start of its copies.
-    Cycles block_spec = 0;
+    // For a BlockSpec's pipeline to start one copy, and later to wait for it.
+    Cycles block_copy = 0;
     // To go round a loop, or to enter a branch.
     Cycles branch = 0;
     // For the scalar unit to start one DMA.

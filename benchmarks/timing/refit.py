@@ -1,4 +1,4 @@
-"""Refits the figures that the chip files mark as fitted, to the fitted half of the rows.
+"""Refits the figures that the chip files mark as fitted, to the rows that are not held out.
 
 python -m benchmarks.timing.refit --tokamax CLONE [--write] [CHIP ...]
 """
@@ -18,22 +18,24 @@ MOST_FITTED = 15
 
 # The least, the first guess and the most. A fit does not depend on the one before it.
 RANGES = {
-    "tensor_core.cross_lane_cycles": (1, 3, 8),
+    "tensor_core.cross_lane_cycles": (1, 6, 12),
+    "tensor_core.division_ops": (0, 14, 40),
     "tensor_core.slot_efficiency": (0.5, 0.9, 1),
-    "tensor_core.overlap_exponent": (1.5, 6, 16),
-    "tensor_core.dependency_stall": (0, 0.3, 1),
-    "tensor_core.spill_fraction": (0, 0.7, 1),
     "matrix.efficiency": (0.7, 0.96, 1),
     "matrix.weight_load_cycles": (16, 64, 160),
     "matrix.tile_switch_cycles": (0, 4, 32),
     "sparse_core.stream_bytes_per_cycle": (8, 24, 96),
     "sparse_core.stream_latency": (200, 800, 1600),
-    "dma.read_latency": (400, 800, 2000),
-    "dma.hbm_efficiency": (0.6, 0.85, 0.95),
-    "dma.run_cycles": (0, 0.2, 4),
+    "dma.read_latency": (300, 700, 2000),
+    "dma.write_latency": (100, 300, 900),
+    "dma.longest_read_delay": (0, 600, 1500),
+    "dma.hbm_efficiency": (0.6, 0.87, 0.97),
+    "dma.write_speed": (0.6, 0.9, 1.2),
+    "dma.run_cycles": (0, 0.8, 4),
     "interconnect.latency": (0, 600, 1500),
     "interconnect.hop_latency": (200, 600, 1200),
-    "overheads.grid_step": (10, 100, 600),
+    "overheads.grid_step": (0, 30, 600),
+    "overheads.block_copy": (0, 15, 100),
     "overheads.dma_issue": (1, 12, 60),
 }
 # Errors beyond this count less than their squares, so that a few odd rows do not lead the fit.
@@ -41,7 +43,7 @@ _ROBUST_BEYOND = 0.05
 # Moving a figure across its range weighs as much as this error on every row. It keeps the figures
 # that the rows hardly depend on near their first guesses.
 _PULL = 0.02
-_ROUNDS = 3
+_ROUNDS = 2
 _STEPS_PER_ROUND = 3
 _NUDGE = 0.04
 # Longer rows repeat the steps of shorter ones, and would take most of the time.
@@ -101,8 +103,10 @@ def refit(chip: ChipFile, rows: Sequence[Row]) -> ChipFile:
     rows = [row for row, time in zip(rows, times, strict=True) if not isinstance(time, str)]
     # The SparseCore's figures come second: only its own rows depend on them.
     for sparse in (False, True):
-        if keys := [key for key in chip.fitted() if key.startswith("sparse_core") == sparse]:
-            chip = _fit(chip, keys, [row for row in rows if (row.family == "SparseCore") == sparse])
+        keys = [key for key in chip.fitted() if key.startswith("sparse_core") == sparse]
+        own = [row for row in rows if (row.family == "SparseCore") == sparse]
+        guesses = chip.with_values({key: RANGES[key][1] for key in keys})
+        chip = _fit(chip, keys, own) if keys and own else guesses
     return chip
 
 

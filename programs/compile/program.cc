@@ -56,9 +56,11 @@ layout::RegisterCode CompileFunctions(KernelContext& context, const CoreSource& 
       if (op.site != context.program.site) window.index_map_site = op.site;
     });
   }
-  plan.step_overhead = Overhead(
-      context.chip.overheads.grid_step + std::ranges::count_if(plan.windows, [](const Window& window) { return window.index_map.has_value(); }) * context.chip.overheads.block_spec,
-      context.program.site);
+  // Each block that can change has one branch around the start of its copy, and one around the wait.
+  const Chip::Overheads& overheads = context.chip.overheads;
+  const int64_t branches = 2 * std::ranges::count_if(source.index_maps, std::identity());
+  plan.step_overhead =
+      Overhead(overheads.grid_step + branches * overheads.branch, context.program.site);
   return code;
 }
 
@@ -113,6 +115,7 @@ std::unique_ptr<Program> Compile(const KernelSpec& spec, const Site* site, const
   program->launch_overhead = Overhead(
       only_tensor_core ? chip.overheads.tensor_core_launch : chip.overheads.sparse_core_launch,
       site);
+  program->block_copy_overhead = Overhead(chip.overheads.block_copy, site);
   if (coverage.has_value()) instruments.coverage->Add(coverage->counters());
   return program;
 }

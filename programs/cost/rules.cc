@@ -61,13 +61,17 @@ Demand DivideIntegers(const ir::Op& op, const Context& context) {
   return Arithmetic(op, context, context.registers > 0 ? kVectorDivideOps : kScalarDivideOps, 0);
 }
 
-// A division is a reciprocal and a multiplication. A broadcast divisor needs only one reciprocal.
+// A division is a reciprocal, which ALUs refine, and a multiplication. A broadcast divisor needs
+// only one reciprocal.
 Demand DivideFloats(const ir::Op& op, const Context& context) {
   Demand demand = Arithmetic(op, context, 1, 1);
   if (context.registers == 0) return demand;
+  const double refinement = context.chip.tensor_core.division_ops;
   const double reciprocals = std::min(context.last_operand_registers, context.registers);
-  demand[Unit::kVector] = context.registers + reciprocals;
+  demand[Unit::kVector] = context.registers + reciprocals * (1 + refinement);
   demand[Unit::kTranscendental] *= reciprocals / context.registers;
+  // About half of those ops depend on one another.
+  demand.latency += refinement / 2 * static_cast<double>(context.chip.tensor_core.alu_latency);
   return demand;
 }
 

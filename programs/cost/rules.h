@@ -4,7 +4,7 @@
 
 #include "programs/cost/demand.h"
 
-// The cost rules that the rows in programs/ops/ choose from. docs/timing.md explains them.
+// The cost rules that the rows in programs/ops/ choose from. docs/timing-model.md explains them.
 // Where programs/layout/ has cut an op into steps, its rule is asked only for its own arithmetic.
 namespace pallas_sim::cost {
 

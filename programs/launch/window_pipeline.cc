@@ -14,6 +14,7 @@ WindowPipeline::WindowPipeline(DeviceLaunch& launch, CoreExecution& execution,
     : execution_(execution),
       window_(window),
       site_(launch.site()),
+      copy_overhead_(launch.program().block_copy_overhead),
       array_(execution.Instance(window.array)),
       copies_(launch.program().allocations[window.blocks].copies),
       reads_index_late_(program.rewrites_prefetched_scalars && (window.is_output || copies_ == 1)) {
@@ -83,6 +84,7 @@ std::pair<View, View> WindowPipeline::Locate(const Shape& index, Allocation& buf
 }
 
 void WindowPipeline::Copy(const View& source, const View& target, int copy) {
+  if (window_.index_map.has_value() && !array_.is_kept_on_chip) execution_.Spend(copy_overhead_);
   execution_.dma().StartForPipeline(source, target, (*semaphores_)[copy], site_);
 }
 

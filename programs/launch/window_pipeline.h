@@ -52,6 +52,7 @@ class WindowPipeline {
   CoreExecution& execution_;
   const Window& window_;
   const Site* site_;
+  const Work& copy_overhead_;
   Allocation& array_;
   int copies_;
   std::array<Allocation*, 2> buffers_ = {};

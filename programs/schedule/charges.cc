@@ -29,8 +29,7 @@ Scheduled ScheduleRounds(const FunctionFacts& function, std::span<const int> ste
                          const ir::Op* loop, Rounds rounds) {
   BuiltTasks built = BuildTasks(function, steps, loop, rounds);
   if (function.core == CoreKind::kTensorCore) {
-    std::vector<int> places;
-    built.tasks = WithSpills(std::move(built.tasks), function.chip.tensor_core, places);
+    built.tasks = WithSpills(std::move(built.tasks), function.chip.tensor_core);
   }
   Schedule schedule = ListSchedule(built.tasks);
   if (schedule.cycles > Knob("DUMP", 1e30)) {

@@ -83,9 +83,7 @@ void MemoryOrder::Add(Tasks& tasks) {
   if (effect == Effect::kStep) {
     const bool only_starts = task.op->Has(Trait::kEnqueueDma | Trait::kEnqueueIndirectDma);
     if (last_step_ >= 0) task.needs.push_back(After(last_step_));
-    for (const int access : accesses_since_step_) {
-      if (only_starts || Knob("WAITBAR", 1) > 0 || tasks[access].unit != Unit::kStore) task.needs.push_back(After(access));
-    }
+    for (const int access : accesses_since_step_) task.needs.push_back(After(access));
     accesses_since_step_.clear();
     last_step_ = index;
     if (!only_starts) last_wait_ = index;

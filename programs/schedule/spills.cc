@@ -7,7 +7,7 @@
 #include <array>
 #include <cmath>
 #include <limits>
-#include <numeric>
+#include <span>
 
 #include "programs/schedule/knob.h"
 
@@ -94,7 +94,7 @@ bool FindSpills(const Tasks& tasks, std::vector<Life>& lives, double registers) 
     const std::span<double> eras(&taken[first], last + 1 - first);
     const double kept = std::clamp(registers - std::ranges::max(eras), 0.0, held);
     for (double& count : eras) count += kept;
-    life.spilled_share = std::min(1.0, (1 - kept / held) * Knob("SPILLX", 1));
+    life.spilled_share = 1 - kept / held;
     spills |= life.spilled_share > 0;
   }
   return spills;
@@ -102,13 +102,12 @@ bool FindSpills(const Tasks& tasks, std::vector<Life>& lives, double registers) 
 
 }  // namespace
 
-Tasks WithSpills(Tasks tasks, const Chip::TensorCore& core, std::vector<int>& places) {
-  places.resize(tasks.size());
-  std::iota(places.begin(), places.end(), 0);
+Tasks WithSpills(Tasks tasks, const Chip::TensorCore& core) {
   std::vector<Life> lives = FindLives(tasks);
   if (!FindSpills(tasks, lives, core.vector_registers * Knob("REGS", 1 - kShareKeptFree))) return tasks;
 
   Tasks all;
+  std::vector<int> places(tasks.size());
   // By task: where its spilled part lies in VMEM once that task has passed, and its latest load.
   std::vector<Need> stored(tasks.size());
   std::vector<std::pair<int, double>> loaded(tasks.size(), {-1, -kForever});

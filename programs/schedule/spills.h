@@ -6,7 +6,6 @@
 namespace pallas_sim::schedule {
 
 // Adds the stores and loads of the results that wait too long for the registers to hold them.
-// Each task's new place goes to `places`.
-Tasks WithSpills(Tasks tasks, const Chip::TensorCore& core, std::vector<int>& places);
+Tasks WithSpills(Tasks tasks, const Chip::TensorCore& core);
 
 }  // namespace pallas_sim::schedule

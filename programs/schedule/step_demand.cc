@@ -59,14 +59,7 @@ Demand DemandOf(const layout::Step& step, const layout::RegisterCode& code, cons
       return op.Has(Trait::kReduction) && core == CoreKind::kTensorCore
                  ? cost::Extract(op, context)
                  : OfWholeOp(op, chip, core);
-    case kCompute: {
-      Demand d = op.row->cost(op, context);
-      if (op.name == "arith.divf") d[Unit::kVector] += Knob("DIV", 0) * std::min(last_input, step.count), d.latency += Knob("DIV", 0);
-      if (op.name == "math.exp" || op.name == "math.exp2") d[Unit::kVector] += Knob("EXP", 0) * step.count;
-      if (op.name == "arith.divsi" || op.name == "arith.remsi") d[Unit::kVector] += Knob("IDIV", 0) * step.count;
-      if (op.name == "arith.select") d[Unit::kVector] += Knob("SEL", 0) * step.count;
-      return d;
-    }
+    case kCompute:
     case kMatmul:
       return op.row->cost(op, context);
     case kLoad:
@@ -77,11 +70,9 @@ Demand DemandOf(const layout::Step& step, const layout::RegisterCode& code, cons
       return chip.matrix.accumulates ? Demand() : cost::Alu<1>(op, context);
     case kSplat:
     case kAlu:
-      return cost::Alu<1>(op, context);
     case kPack:
-      return cost::Arithmetic(op, context, step.is_relayout ? Knob("RPACK", 1) : Knob("PACK", 1), 0);
     case kShuffleSublanes:
-      return cost::Arithmetic(op, context, Knob("SHUF", 1), 0);
+      return cost::Alu<1>(op, context);
     // Each halving is a rotation and the reduction's own op.
     case kReduceSublanes:
       return cost::Arithmetic(op, context, 2 * std::log2(chip.tensor_core.sublanes), 0);

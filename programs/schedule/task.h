@@ -9,7 +9,7 @@
 #include "programs/ir/ir.h"
 #include "sim/work.h"
 
-// Lays the register ops of straight code out on a core's units. docs/timing.md explains the model.
+// Lays the register ops of straight code out on a core's units. docs/timing-model.md explains the model.
 namespace pallas_sim::schedule {
 
 // What a task needs of an earlier one. Both go through their registers in order, so a place in

@@ -130,7 +130,8 @@ class TaskBuilder {
     return result;
   }
 
-  // The MXUs take their work in the program's order.
+  // The MXUs take their work in the program's order, unless the registers can hold what one
+  // matmul makes ahead of its turn.
   Need AddProduct(const Step& step, const cost::Demand& demand, Needs needs) {
     const double passes = demand.passes.count;
     if (step.action == Action::kMatmul) {
@@ -146,8 +147,11 @@ class TaskBuilder {
         }
       }
     }
-    if (last_product_ >= 0 && (Knob("INORDER", 1) > 0 && (step.action != Action::kMatmul || std::max(demand[Unit::kMatrix] / function_.chip.tensor_core.mxus, built_.tasks[last_product_].cycles) >= Knob("INORDER", 1)))) {
-      needs.push_back({.task = last_product_, .from = 1, .delay = Knob("GAP", 0), .reads_result = false});
+    if (last_product_ >= 0) {
+      const double widest = std::max(step.registers, built_.tasks[last_product_].registers);
+      if (step.action != Action::kMatmul || widest >= Knob("INORDER", 1) * function_.chip.tensor_core.vector_registers) {
+        needs.push_back({.task = last_product_, .from = 1, .reads_result = false});
+      }
     }
     last_product_ = static_cast<int>(built_.tasks.size());
     const Need result = Place(*step.op, demand, needs, step.registers, step.count);

@@ -173,3 +173,57 @@ def test_an_idle_tensor_core_does_not_shorten_the_launch_of_a_sparse_core():
     x = jax.ShapeDtypeStruct((8, 128), jnp.float32)
     alone, both = (estimate(launch, x, with_tensor_core=flag).cycles for flag in (False, True))
     assert both == pytest.approx(alone, rel=0.05)
+
+
+def rows_in_a_loop(x, unroll):
+    def kernel(x_ref, out_ref):
+        @pl.loop(0, x.shape[0] // 8, unroll=unroll)
+        def _(i):
+            rows = pl.ds(pl.multiple_of(i * 8, 8), 8)
+            out_ref[rows] = jnp.exp(x_ref[rows])
+
+    return pl.pallas_call(kernel, x)(x)
+
+
+def test_each_further_unrolling_hides_more_latency():
+    x = shape(1024, 128, dtype=jnp.float32)
+    none, four, sixteen, whole = (cycles(rows_in_a_loop, x, unroll=n) for n in (1, 4, 16, True))
+    assert none > four > sixteen >= whole
+
+
+def test_unrolling_does_not_shorten_a_chain_that_goes_round_the_loop():
+    def chain(x, unroll):
+        def kernel(x_ref, out_ref):
+            def step(_, y):
+                return y.sum(axis=1, keepdims=True) * x_ref[...]
+
+            out_ref[...] = jax.lax.fori_loop(0, 512, step, x_ref[...], unroll=unroll)
+
+        return pl.pallas_call(kernel, x)(x)
+
+    x = shape(8, 128, dtype=jnp.float32)
+    assert cycles(chain, x, unroll=8) == pytest.approx(cycles(chain, x, unroll=1), rel=0.1)
+
+
+def test_independent_reductions_overlap_and_dependent_ones_do_not():
+    def apart(x):
+        return sum((x + i).max(axis=1, keepdims=True) for i in range(16)) + x
+
+    def chained(x):
+        return functools.reduce(lambda y, _: (x + y).max(axis=1, keepdims=True), range(16), x) + x
+
+    x, block = shape(8 * 64, 128, dtype=jnp.float32), (8, 128)
+    times = [cycles(mapped, x, function=f, block=block) for f in (apart, chained)]
+    assert 2 * times[0] < times[1]
+
+
+def test_a_kernel_finds_in_vmem_what_xla_has_just_made_if_it_fits(capfd):
+    def time(rows, scales):
+        def program(x):
+            return mapped(x * 2 if scales else x, function=jnp.negative, block=(512, 1024))
+
+        return cycles(program, shape(rows, 1024))
+
+    assert time(4096, scales=True) < 0.7 * time(4096, scales=False)
+    assert "reads some operands from VMEM" in capfd.readouterr().err
+    assert time(1 << 17, scales=True) == time(1 << 17, scales=False)

@@ -117,6 +117,18 @@ def test_the_summary_and_the_source_say_where_the_cycles_go(open_page, stepped):
     assert int(stalled.replace(",", "")) > 1000
 
 
+def test_the_source_gives_each_lines_registers_relayouts_and_spills(page_of):
+    page = page_of(kernels.registers)
+
+    def figures(text):
+        cells = page.locator("#source tr", has_text=text).locator("td").all_inner_texts()
+        return [int(cell.replace(",", "") or 0) for cell in cells[2:5]]
+
+    assert figures("x_ref[...] * 2") == [2 * 256, 0, pytest.approx(256, abs=64)]
+    registers, relayouts, _ = figures("shifted_ref[1:, :]")
+    assert registers > relayouts > 0
+
+
 def test_the_source_marks_the_lines_and_arms_that_never_ran(page_of):
     page = page_of(covered_kernels.untaken_branch)
     expect(page.locator("#source .never-ran")).to_contain_text(["zeros_like", "flags[1]", "+= 2"])

@@ -15,14 +15,14 @@ def timing(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.syspath_prepend(ROOT)
         import benchmarks.timing.accuracy
-        import benchmarks.timing.refit
+        import benchmarks.timing.families
 
         patch.setattr(benchmarks.timing.recording, "CACHE", tmp_path_factory.mktemp("cache"))
         yield benchmarks.timing
 
 
 def test_each_family_is_halved_and_no_problem_is_in_both_halves(timing):
-    rows = timing.rows.read()
+    rows = [row for row in timing.rows.read() if not row.given_family]
     for group in {(row.chip, row.family) for row in rows}:
         own = [row for row in rows if (row.chip, row.family) == group]
         fitted, held_out = ({r.problem for r in own if r.held_out == x} for x in (False, True))
@@ -65,3 +65,25 @@ def test_a_refit_finds_the_figure_that_made_the_fitted_rows_and_ignores_the_othe
         for row, time in zip(rows, times, strict=True)
     ]
     assert timing.refit.refit(chip, rows)["dma.read_latency"] == pytest.approx(1300, rel=0.01)
+
+
+def test_compute_bound_rows_and_microbenchmarks_of_v5e_are_within_a_tenth(timing):
+    # Flash and splash attention, a matmul, threefry, an int8 matmul, copies and chains of additions.
+    ids = "n0014 n0130 n0040 n0066 n0193 n0252 n0275 n0280 n0285".split()
+    rows = [row for row in timing.rows.read() if row.id in ids]
+    timing.record.record(rows, None)
+    times = timing.families.left_out(rows, refits=False)
+    assert times == {row.id: pytest.approx(row.seconds, rel=0.1) for row in rows}
+    assert len(rows) == len(ids)
+
+
+def test_a_family_that_is_left_out_has_no_say_in_its_own_figures(timing):
+    rows = [row for row in timing.rows.read() if row.kernel in ("dma_overlap", "ici_flow_order")]
+    timing.record.record(rows, None)
+    slower = [
+        dataclasses.replace(row, seconds=2 * row.seconds) if row.family == "collectives" else row
+        for row in rows
+    ]
+    before, after = (timing.families.left_out(x) for x in (rows, slower))
+    own = [row.id for row in rows if row.family == "collectives"]
+    assert [before[key] for key in own] == [after[key] for key in own]

@@ -108,3 +108,14 @@ def failing_subcore():
 
     mesh = plsc.ScalarSubcoreMesh(axis_name="core", num_cores=1)
     return pl.kernel(kernel, mesh=mesh, out_type=like(TILE))(TILE)
+
+
+def registers():
+    def kernel(x_ref, out_ref, shifted_ref):
+        doubled = x_ref[...] * 2
+        out_ref[...] = doubled - doubled.max(axis=0, keepdims=True)
+        shifted_ref[:1, :] = x_ref[:1, :]
+        shifted_ref[1:, :] = x_ref[:-1, :]
+
+    x = jnp.ones((512, 512), jnp.float32)
+    return pl.pallas_call(kernel, (x, x))(x)

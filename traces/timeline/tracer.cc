@@ -309,11 +309,13 @@ void Tracer::DrawLinks(CoreTracks& issuer, const Transfer& transfer) {
     const int next_chip = device + devices_per_chip_;
     while (device < next_chip && !timeline_.Keeps(device)) ++device;
     if (device == next_chip) continue;
-    Pen*& pen = links_[link];
+    const Pen* in_order = links_[{link, false}];
+    const bool overtakes = in_order != nullptr && begin < in_order->cursor();
+    Pen*& pen = links_[{link, overtakes}];
     if (pen == nullptr) {
       const std::string name =
           absl::StrCat("link ", link.forward ? "+" : "-", std::string(1, "xyz"[link.axis]),
-                       " to chip ", link.to_chip);
+                       " to chip ", link.to_chip, overtakes ? ", overtaking" : "");
       pen = &timeline_.AddTrack(
           {.kind = TrackKind::kLink, .device = device, .link = link, .name = name});
     }

@@ -66,7 +66,8 @@ class Tracer : public Observer {
   const int devices_per_chip_;
   const std::string kernel_glob_;
   std::vector<std::unique_ptr<Device>> devices_;
-  std::map<Link, Pen*> links_;
+  // A link has a second track for the transfers that overtake others.
+  std::map<std::pair<Link, bool>, Pen*> links_;
 };
 
 }  // namespace pallas_sim::traces

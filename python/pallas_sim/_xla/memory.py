@@ -19,8 +19,10 @@ class Placement:
     # The most bytes that are in HBM at once, and the op that runs then.
     peak_bytes: float
     peak_op: Op | None
-    # For each kernel, the numbers of its operands that it finds in VMEM.
+    # For each kernel, the numbers of its operands that it finds in VMEM, and the bytes that XLA
+    # reads only to put them there.
     operands_on_chip: dict[Op, set[int]]
+    fetched_bytes: dict[Op, float]
 
 
 def place(
@@ -48,18 +50,24 @@ def place(
     hbm = peak = sum(size for array, size in sizes.items() if array.name == "parameter")
     room, peak_op = device.spare_bytes * _SHARE_FOR_RESULTS, None
     operands_on_chip: dict[Op, set[int]] = {}
-    read_by_xla: set[Op] = set()
+    fetched_bytes: dict[Op, float] = {}
+    # What XLA's own ops have read from HBM since the last kernel.
+    just_read: dict[Op, float] = {}
     for time, fusion in enumerate(fusions):
         if fusion.root.name == "kernel":
             movable = _movable_operands(fusion.root, owners, device)
-            fetched = _fitting([x for x in movable.values() if x in read_by_xla], room, device)
+            # XLA fetches an operand ahead if its own ops take long enough to hide that.
+            hidden = sum(just_read.values())
+            early = [x for x in movable.values() if x not in on_chip and device.size(x) <= hidden]
+            fetched = _fitting(early, room, device)
             operands_on_chip[fusion.root] = {
                 number for number, array in movable.items() if array in on_chip or array in fetched
             }
+            fetched_bytes[fusion.root] = sum(device.size(x) for x in fetched if x not in just_read)
+            just_read = {}
         elif fusion.root.name not in _WORK_ON_HBM and not is_free(fusion):
-            read_by_xla.update(
-                owners[x] for x, share in fusion.inputs.items() if share >= 1 and x.name == "parameter"
-            )
+            reads = ((owners[x], share) for x, share in fusion.inputs.items())
+            just_read |= {x: device.size(x) * share for x, share in reads if x not in on_chip}
         for array in (x for x in fusion.results if owners[x] is x and x.name != "parameter"):
             if array not in in_hbm and sizes[array] <= room:
                 on_chip.add(array)
@@ -72,7 +80,7 @@ def place(
             room += sizes[array] if array in on_chip else 0
             hbm -= 0 if array in on_chip else sizes[array]
     shared = {x for x, owner in owners.items() if owner in on_chip}
-    return Placement(shared, peak, peak_op, operands_on_chip)
+    return Placement(shared, peak, peak_op, operands_on_chip, fetched_bytes)
 
 
 def _movable_operands(op: Op, owners: dict[Op, Op], device: Device) -> dict[int, Op]:

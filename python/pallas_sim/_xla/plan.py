@@ -91,6 +91,10 @@ class _Planner:
             if root.name == "kernel":
                 step = {"kernel": root.facts["place"], **_source(root)}
                 self._note_operands(root, placement.operands_on_chip[root])
+                if size := placement.fetched_bytes[root]:
+                    cost = costs.Cost(size / self._device.hbm_bytes_per_cycle, "HBM", 0, size)
+                    needs = [_Task([_step("fetch into VMEM", root, cost)], needs)]
+                    tasks += needs
                 tasks.append(_Task([step], needs, root.facts["is_sparse"], has_kernels=True))
             elif root.name in CONTAINERS:
                 steps = self._container(root, [steps for steps, _ in inner[root]])
@@ -110,7 +114,7 @@ class _Planner:
         if any(kernel.operands[number].elements >= _LEAST_NOTED for number in common):
             self.notes.add(
                 f"the kernel{_where(kernel)} reads some operands from VMEM, "
-                "where XLA is taken to keep what its own ops have just made or read"
+                "where XLA is taken to put them while its own ops run"
             )
 
     def _task_of(self, group: fusion.Fusion, needs: list[_Task], where: memory.Placement) -> _Task:

@@ -73,7 +73,7 @@ TEST(Fabric, CopiesStartedTogetherShareTheBandwidthAndPayTheLatencyOnce) {
   Slice whole("v6e", 1);
   halves.Book(halves.Fetch(512 * kKiB));
   EXPECT_NEAR(halves.Book(halves.Fetch(512 * kKiB)).written_at,
-              whole.Book(whole.Fetch(1024 * kKiB)).written_at, whole.chip().dma.run_cycles + 1);
+              whole.Book(whole.Fetch(1024 * kKiB)).written_at, whole.chip().dma.run_cycles + whole.chip().dma.latency_per_doubling + 1);
 }
 
 TEST(Fabric, ShortRunsCostWholeGranules) {
@@ -110,10 +110,19 @@ TEST(Fabric, ATransferThatWaitsForItsSecondLinkKeepsItsFirst) {
   EXPECT_GT(slice.Book(slice.Send(1024 * kKiB, 0, 1)).written_at, 3 * one);
 }
 
-TEST(Fabric, UsesOfOneLinkNeverOverlap) {
+TEST(Fabric, ANearTransferOvertakesAFarOneThatIsStillOnItsWay) {
+  Slice alone("v4", 4);
+  Slice slice("v4", 4);
+  slice.Book(slice.Send(1024 * kKiB, 0, 1));
+  slice.Book(slice.Send(1024 * kKiB, 0, 3));
+  EXPECT_EQ(slice.Book(slice.Send(1024 * kKiB, 1, 3)).written_at,
+            alone.Book(alone.Send(1024 * kKiB, 1, 3)).written_at);
+}
+
+TEST(Fabric, NoLinkCarriesMoreThanItsRate) {
   Slice slice("v5p", 64);
   std::mt19937 random(2);
-  std::map<Link, Cycles> free_at;
+  std::map<Link, Cycles> carried;
   for (Cycles now = 0; now < 100'000; now += 100) {
     Transfer transfer = slice.Send(1 + random() % (256 * kKiB), random() % 64, random() % 64);
     transfer.started_at = now;
@@ -121,12 +130,33 @@ TEST(Fabric, UsesOfOneLinkNeverOverlap) {
     ASSERT_TRUE(now < times.flows_at && times.flows_at <= times.read_at &&
                 times.read_at <= times.written_at);
     for (const LinkUse& use : times.links) {
-      ASSERT_TRUE(free_at[use.link] <= use.begin && use.begin < use.end &&
-                  use.end <= times.written_at);
-      free_at[use.link] = use.end;
+      ASSERT_TRUE(use.begin < use.end && use.end <= times.written_at);
+      carried[use.link] += times.links.back().end - times.links.back().begin;
     }
   }
-  EXPECT_GT(free_at.size(), 64 * 5) << "the transfers should use most of the links";
+  EXPECT_GT(carried.size(), 64 * 5) << "the transfers should use most of the links";
+  for (const auto& [link, cycles] : carried) {
+    EXPECT_GE(slice.Book(slice.Send(1, link.from_chip, link.to_chip), 100'000).flows_at, cycles);
+  }
+}
+
+TEST(Fabric, V5eStreamsAtThePublishedRates) {
+  const auto gigabytes_a_second = [](int reads, int writes) {
+    Slice slice("v5e", 1);
+    Transfer write = slice.Fetch(2048 * kKiB);
+    std::swap(write.read, write.write);
+    Cycles end = 0;
+    for (int round = 0; round < 100; ++round) {
+      for (int i = 0; i < reads; ++i) end = slice.Book(slice.Fetch(write.bytes)).written_at;
+      for (int i = 0; i < writes; ++i) end = slice.Book(write).written_at;
+    }
+    return 100e-9 * static_cast<double>(write.bytes * (reads + writes)) / slice.chip().Seconds(end);
+  };
+  // The figures are those of github.com/RKKatakam/tpu-model.
+  EXPECT_NEAR(gigabytes_a_second(1, 0), 751, 8);
+  EXPECT_NEAR(gigabytes_a_second(0, 1), 655, 8);
+  EXPECT_NEAR(gigabytes_a_second(1, 1), 654, 8);
+  EXPECT_NEAR(gigabytes_a_second(2, 1), 680, 8);
 }
 
 TEST(Fabric, ASubcoresPushesLandInOrderHoweverTheyAreDelayed) {

@@ -6,7 +6,6 @@
 #include <type_traits>
 
 #include "absl/strings/str_cat.h"
-#include "programs/cost/layout.h"
 #include "programs/cost/rules.h"
 #include "programs/ir/reader.h"
 #include "programs/ops/table.h"
@@ -23,7 +22,7 @@ static_assert(
 static_assert(!std::is_constructible_v<OpDefinition, std::string_view, Effect,
                                        OpDefinition::Compile&, std::nullptr_t>);
 
-// The demand on a v6e's TensorCore of an op whose operands are %x, %y and %z.
+// The demand on a v6e's TensorCore, for 26 registers, of an op whose operands are %x, %y and %z.
 cost::Demand DemandOf(const std::string& arguments, const std::string& op) {
   SiteTable sites;
   const auto module =
@@ -31,9 +30,8 @@ cost::Demand DemandOf(const std::string& arguments, const std::string& op) {
                                   "): ", op, " }) : () -> () }) : () -> ()"),
                      kMosaic, sites, sites.Intern({}));
   static const Chip chip = LoadChip("v6e").value();
-  const cost::Layouts layouts(chip, CoreKind::kTensorCore);
-  return cost::DemandOf(*module->functions[0]->Region(0).ops[0],
-                        {chip, CoreKind::kTensorCore, layouts});
+  const ir::Op& first = *module->functions[0]->Region(0).ops[0];
+  return first.row->cost(first, {chip, CoreKind::kTensorCore, 26, 26});
 }
 
 cost::Demand ConvolutionDemand(int groups) {
@@ -126,7 +124,7 @@ TEST(OpCosts, OnlyOpsThatLeaveNoInstructionAreFree) {
                    "tpu.bitcast",        "tpu.erase_memref_layout", "tpu.memref_bitcast",
                    "tpu.memref_reshape", "tpu.memref_squeeze",      "tpu.region",
                    "tpu.sem_alloc",      "tpu.trace_start",         "tpu.trace_stop",
-                   "tpu.yield",          "vector.bitcast"}));
+                   "tpu.yield",          "vector.bitcast", "vector.shape_cast", "tpu.reshape"}));
 }
 
 TEST(OpCosts, AConvolutionCostsWhatTheProductOfItsPatchesDoes) {

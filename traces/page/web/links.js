@@ -10,18 +10,21 @@ const AXIS_DIRECTIONS = [
   [0.7, -0.7],
 ];
 
+// A link has a second row if transfers overtake others on it.
 function linkUses() {
-  return rows
-    .filter((row) => row.track.link)
-    .map((row) => {
-      const { events } = row;
-      let [cycles, bytes] = [0, 0];
-      for (let i = 0; i < events.count; i++) {
-        cycles += Math.max(0, Math.min(events.end[i], wholeTime.to) - events.begin[i]);
-        events.forEachFigure(i, (key, value) => (bytes += key === "bytes" ? value : 0));
-      }
-      return { ...row.track.link, row, bytes, share: cycles / (wholeTime.to - wholeTime.from) };
-    });
+  const uses = new Map();
+  for (const row of rows.filter(({ track }) => track.link)) {
+    const key = JSON.stringify(row.track.link);
+    if (!uses.has(key)) uses.set(key, { ...row.track.link, row, bytes: 0, share: 0 });
+    const use = uses.get(key);
+    const { events } = row;
+    for (let i = 0; i < events.count; i++) {
+      const cycles = Math.max(0, Math.min(events.end[i], wholeTime.to) - events.begin[i]);
+      use.share = Math.min(1, use.share + cycles / (wholeTime.to - wholeTime.from));
+      events.forEachFigure(i, (key, value) => (use.bytes += key === "bytes" ? value : 0));
+    }
+  }
+  return [...uses.values()];
 }
 
 function chipPlace(chip) {
