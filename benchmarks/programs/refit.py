@@ -1,14 +1,16 @@
 """Fits the figures of pallas_sim._xla.device.Fitted to half of the published times.
 
-python -m benchmarks.programs.refit JAXBENCH_CLONE
+python -m benchmarks.programs.refit JAXBENCH_CLONE [--write]
 """
 
 import argparse
 import collections
 import dataclasses
 import functools
+import inspect
 import math
 import pickle
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -95,15 +97,27 @@ def fit(cases: Sequence[Case]) -> Fitted:
     return fitted([float(f"{x:.3g}") for x in result.x])
 
 
+def write(fitted: Fitted) -> None:
+    path = Path(inspect.getfile(Fitted))
+    text = path.read_text()
+    for name, value in dataclasses.asdict(fitted).items():
+        text = re.sub(rf"(?m)^(    {name}: float = ).*", rf"\g<1>{value}", text)
+    path.write_text(text)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("jaxbench", type=Path, help="a git clone of aryatschand/JAXBench")
-    jaxbench = parser.parse_args().jaxbench
+    parser.add_argument("--write", action="store_true", help="put the figures into device.py")
+    flags = parser.parse_args()
     fitted_rows, cases = [row for row in rows.read() if not row.held_out], []
     for chip in sorted({row.chip for row in fitted_rows}):
         with pallas_sim.simulate(chip, timing_only=True):
-            cases += [case_of(row, jaxbench) for row in fitted_rows if row.chip == chip]
-    print(fit(cases))
+            cases += [case_of(row, flags.jaxbench) for row in fitted_rows if row.chip == chip]
+    fitted = fit(cases)
+    print(fitted)
+    if flags.write:
+        write(fitted)
 
 
 if __name__ == "__main__":

@@ -59,6 +59,8 @@ struct ProgramClock::Device {
 struct ProgramClock::Run {
   std::shared_ptr<const Plan> plan;
   std::map<int, Device> devices;
+  // Another host thread has run a program on one of its devices meanwhile.
+  bool is_crowded = false;
 };
 
 ProgramClock::ProgramClock(Machine& machine, Recorder& recorder)
@@ -74,6 +76,11 @@ void ProgramClock::Begin(int64_t run, std::shared_ptr<const Plan> plan) {
   for (const int device : begun->plan->devices) {
     begun->devices.try_emplace(device, *begun->plan, device, ClockOf(device), machine_.chip(),
                                recorder_);
+  }
+  for (const auto& [number, other] : runs_) {
+    const auto is_shared = [&](int device) { return begun->devices.contains(device); };
+    if (std::ranges::any_of(other->plan->devices, is_shared))
+      other->is_crowded = begun->is_crowded = true;
   }
   runs_[run] = begun;
 }
@@ -112,8 +119,8 @@ std::function<void()> ProgramClock::BeginLaunch(const KernelCall& call, int devi
   if (entry == runs_.end() || call.program == nullptr) return nullptr;
   const std::shared_ptr<Run> run = entry->second;
   Device& way = run->devices.at(device);
-  // Programs that several host threads run at once share the device's clock, which none turns back.
-  const bool is_alone = runs_.size() == 1 && ClockOf(device) == way.walk.now();
+  // No program may turn back a clock that another one has moved too.
+  const bool is_alone = !run->is_crowded && ClockOf(device) == way.walk.now();
   PlanWalk::Start start =
       way.walk.BeginLaunch(run->plan->kernel_of_call.at(call.number),
                            UsesSparseCores(*call.program), is_alone && MayRunBeside(call));
@@ -152,6 +159,9 @@ void ProgramClock::End(int64_t run, bool failed) {
   }
   ProgramTime time = TimeOf(*entry.mapped()->plan, *slowest);
   if (failed) time.notes.insert("a program failed, and counts only as far as its last launch");
+  if (entry.mapped()->is_crowded)
+    time.notes.insert(
+        "host threads ran programs on one device at once, so their times are mixed up");
   recorder_.AddProgram(time);
 }
 

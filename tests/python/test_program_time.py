@@ -8,7 +8,9 @@ import numpy as np
 import pytest
 import replays
 from jax import lax
-from timed_kernels import mapped, matmul, on_sparse_cores, shape
+from jax.experimental import pallas as pl
+from jax.experimental.pallas import tpu as pltpu
+from timed_kernels import HBM, mapped, matmul, on_sparse_cores, shape
 
 import pallas_sim
 
@@ -94,6 +96,32 @@ def test_both_kinds_of_core_share_hbm():
     assert "HBM is shared" in [event.name for event in events(program, "wait")]
     assert program.seconds > 4 * 2**27 / 1.64e12
     assert program.cycles < program.kernel_cycles + program.xla_cycles
+
+
+def test_a_copy_between_two_kernels_goes_on_during_xlas_ops():
+    semaphore = pl.BlockSpec(memory_space=pltpu.SEMAPHORE)
+
+    def program(rows, x, work):
+        out, done = pl.pallas_call(
+            lambda *refs: pltpu.make_async_copy(*refs).start(),
+            (ROWS, pltpu.SemaphoreType.DMA(())),
+            in_specs=[HBM],
+            out_specs=(HBM, semaphore),
+        )(rows)
+        x = work(x)
+        return x, pl.pallas_call(
+            lambda *refs: pltpu.make_async_copy(*refs[:3]).wait(),
+            ROWS,
+            in_specs=[HBM, HBM, semaphore],
+            out_specs=HBM,
+            input_output_aliases={1: 0},
+        )(rows, out, done)
+
+    idle, busy = (
+        pallas_sim.estimate(program, ROWS, shape(2048, 2048), work).kernels[1].cycles
+        for work in (lambda x: None, lambda x: x @ x)
+    )
+    assert busy < idle / 2
 
 
 def test_a_replay_has_the_same_program(tmp_path):

@@ -23,9 +23,6 @@ def make(target: Target, module: Any, devices: list[int]) -> dict[str, Any]:
         with module.context:
             return plan.make(xla_graph.read(module, len(devices)), device_for(target, devices))
     except Exception as error:
-        import traceback
-
-        open("/tmp/xla/failures.log", "a").write(traceback.format_exc())  # TEMPORARY
         note = f"XLA's ops are LEFT OUT of one program, which the model cannot read: {error!r:.200}"
         return {"steps": [], "notes": [note], "peak_hbm": {"bytes": 0, "file": "", "line": 0}}
 
