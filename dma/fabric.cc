@@ -165,14 +165,16 @@ struct Fabric::State {
                              bytes / dma.on_chip_bytes_per_cycle));
     }
     Hbm& hbm = devices[device].hbm;
-    const double doublings = std::log2(std::max(1.0, bytes / static_cast<double>(dma.granule_bytes)));
+    const double doublings =
+        std::log2(std::max(1.0, bytes / static_cast<double>(dma.granule_bytes)));
     const double latency = static_cast<double>(reads_hbm ? dma.read_latency : dma.write_latency) +
                            doublings * dma.latency_per_doubling;
     auto ready_at = static_cast<double>(start) + latency;
     // A read makes no headway on its start while a write's data moves.
     if (reads_hbm && hbm.write_begin < ready_at) {
       const double since = std::max(hbm.write_begin, static_cast<double>(start));
-      ready_at += std::clamp(hbm.write_end - since, 0.0, static_cast<double>(dma.longest_read_delay));
+      ready_at +=
+          std::clamp(hbm.write_end - since, 0.0, static_cast<double>(dma.longest_read_delay));
     }
     const auto runs = static_cast<double>(CeilDiv(transfer.bytes, RunBytes(transfer)));
     double cycles = 0;
@@ -188,7 +190,9 @@ struct Fabric::State {
 
   // Written bytes are negative.
   double CyclesInHbm(Hbm& hbm, double bytes, double speed) const {
-    const double matched = bytes * hbm.unmatched_bytes < 0 ? std::min(std::abs(bytes), std::abs(hbm.unmatched_bytes)) : 0;
+    const double matched = bytes * hbm.unmatched_bytes < 0
+                               ? std::min(std::abs(bytes), std::abs(hbm.unmatched_bytes))
+                               : 0;
     hbm.unmatched_bytes += bytes;
     return (std::abs(bytes) / speed + matched * chip.dma.turnaround) / hbm_bytes_per_cycle;
   }
@@ -259,8 +263,8 @@ struct Fabric::State {
     times.flows_at = times.links.front().begin;
     times.read_at = times.links.front().end;
     const auto hops = static_cast<Cycles>(route.size());
-    times.written_at = std::max(times.links.back().end,
-                                times.read_at + net.latency / 2 + hops * net.hop_latency);
+    times.written_at =
+        std::max(times.links.back().end, times.read_at + net.latency / 2 + hops * net.hop_latency);
     return times;
   }
 

@@ -63,7 +63,11 @@ def _line(label: str, rows: Sequence[Row], ours: Seconds) -> str:
     good, sweeps = good_picks(rows, ours)
     picks = f"{good} of {sweeps}" if sweeps else ""
     with_peer = (len(shared) or "", errors(shared, ours), errors(shared, peers))
-    return "| " + " | ".join(map(str, (label, len(rows), errors(rows, ours), picks, *with_peer))) + " |"
+    return (
+        "| "
+        + " | ".join(map(str, (label, len(rows), errors(rows, ours), picks, *with_peer)))
+        + " |"
+    )
 
 
 def report(rows: Sequence[Row], times: Mapping[str, float | str]) -> str:
@@ -80,7 +84,9 @@ def report(rows: Sequence[Row], times: Mapping[str, float | str]) -> str:
         lines.append(_line(f"{chip} {family}", own, ours))
     if micro := [ours[row.id] / row.seconds for row in rebuilt if row.family == MICROBENCHMARKS]:
         worst = np.abs(np.subtract(micro, 1)).max()
-        lines.append(f"\n{len(micro)} microbenchmarks: {percentiles(micro)}, and {worst:.1%} at worst.")
+        lines.append(
+            f"\n{len(micro)} microbenchmarks: {percentiles(micro)}, and {worst:.1%} at worst."
+        )
     missing = collections.Counter(
         f"{row.kernel}: {times[row.id]}" for row in rows if row.id in times.keys() - ours.keys()
     )

@@ -119,8 +119,9 @@ class RefPlanner {
     if (!array.is_semaphore()) array.sharing = Sharing::kDevice;
     if (ref < inputs_) {
       array.operand = context_.program.dynamic_bounds + ref;
-      array.is_kept_on_chip = function_.Find(kOperandsOnChip) != nullptr &&
-                              std::ranges::count(function_.Integers(kOperandsOnChip), array.operand) > 0;
+      array.is_kept_on_chip =
+          function_.Find(kOperandsOnChip) != nullptr &&
+          std::ranges::count(function_.Integers(kOperandsOnChip), array.operand) > 0;
     } else {
       array.result = ref - inputs_;
     }

@@ -40,7 +40,8 @@ bool TakesLong(const ir::Op& op) {
 }  // namespace
 
 Function FunctionCompiler::Compile(KernelContext& context, const CoreProgram& plan,
-                                   const ir::Op& function, size_t results, std::vector<schedule::StraightCode>& uncharged) {
+                                   const ir::Op& function, size_t results,
+                                   std::vector<schedule::StraightCode>& uncharged) {
   FunctionCompiler compiler(context, plan, uncharged);
   CompiledOp whole{&function};
   compiler.current_ = &whole;
@@ -132,7 +133,8 @@ void FunctionCompiler::CompileRegion(const ir::Block& region, Values targets, Co
     pieces.push_back({ops.subspan(piece_begin, at + 1 - piece_begin), work});
     piece_begin = at + 1;
     if (effect == Effect::kControl) {
-      uncharged_.push_back({std::exchange(pieces, {}), op.Has(Trait::kTerminator) ? loop : nullptr});
+      uncharged_.push_back(
+          {std::exchange(pieces, {}), op.Has(Trait::kTerminator) ? loop : nullptr});
     }
     Code paid =
         context_.coverage != nullptr ? context_.coverage->Counting(op, *work, *this) : Code();

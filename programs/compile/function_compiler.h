@@ -46,7 +46,8 @@ class FunctionCompiler final : public OpBuilder {
   void FinishOp(const ir::Op& op, Code& code) const;
 
  private:
-  FunctionCompiler(KernelContext& context, const CoreProgram& plan, std::vector<schedule::StraightCode>& uncharged)
+  FunctionCompiler(KernelContext& context, const CoreProgram& plan,
+                   std::vector<schedule::StraightCode>& uncharged)
       : context_(context), plan_(plan), uncharged_(uncharged) {}
 
   const ir::Op& op() const { return *current_->op; }

@@ -27,9 +27,9 @@ Function CompileAndCharge(KernelContext& context, const CoreProgram& plan, const
   std::vector<schedule::StraightCode> straight;
   Function compiled = FunctionCompiler::Compile(context, plan, function, results, straight);
   const layout::Target target(context.chip);
-  layout::RegisterCode code = cut != nullptr
-                                  ? layout::CutIntoRegisters(context.module, function, plan.grid, target)
-                                  : layout::KeepOpsWhole(context.module, function, target);
+  layout::RegisterCode code =
+      cut != nullptr ? layout::CutIntoRegisters(context.module, function, plan.grid, target)
+                     : layout::KeepOpsWhole(context.module, function, target);
   schedule::Charge(straight, code, context.roots, context.chip, plan.kind);
   for (const schedule::StraightCode& part : straight) {
     schedule::TimeAccesses(part, context.program.access_times);
@@ -39,7 +39,8 @@ Function CompileAndCharge(KernelContext& context, const CoreProgram& plan, const
 }
 
 // Returns the body's ops on registers. A SparseCore's body has none.
-layout::RegisterCode CompileFunctions(KernelContext& context, const CoreSource& source, CoreProgram& plan) {
+layout::RegisterCode CompileFunctions(KernelContext& context, const CoreSource& source,
+                                      CoreProgram& plan) {
   layout::RegisterCode code;
   plan.body = CompileAndCharge(context, plan, *source.body, 0,
                                plan.kind == CoreKind::kTensorCore ? &code : nullptr);
@@ -56,7 +57,8 @@ layout::RegisterCode CompileFunctions(KernelContext& context, const CoreSource& 
       if (op.site != context.program.site) window.index_map_site = op.site;
     });
   }
-  // Each block that can change has one branch around the start of its copy, and one around the wait.
+  // Each block that can change has one branch around the start of its copy, and one around the
+  // wait.
   const Chip::Overheads& overheads = context.chip.overheads;
   const int64_t branches = 2 * std::ranges::count_if(source.index_maps, std::identity());
   plan.step_overhead =

@@ -56,9 +56,10 @@ Demand MatrixProduct(const ir::Op& op, const Context& context, const ProductShap
   const double row_cycles = static_cast<double>(side * side) / (rate * chip.matrix.efficiency);
   const double streaming = static_cast<double>(rows) * row_cycles / copies;
   // Rows of a tile that lie beyond the operand are not loaded. Transposed ones take twice as long.
-  const double loaded = product.has_transposed_weights
-                            ? 2.0 * static_cast<double>(product.n) / static_cast<double>(n_tiles * side)
-                            : static_cast<double>(product.k) / static_cast<double>(k_tiles * side);
+  const double loaded =
+      product.has_transposed_weights
+          ? 2.0 * static_cast<double>(product.n) / static_cast<double>(n_tiles * side)
+          : static_cast<double>(product.k) / static_cast<double>(k_tiles * side);
   const double loading = WeightLoadCycles(lhs, rhs, chip) * loaded;
   const double pass = std::max(streaming, loading) + chip.matrix.tile_switch_cycles;
   const double passes = tiles * copies / core.mxus;
@@ -75,13 +76,18 @@ Demand MatrixProduct(const ir::Op& op, const Context& context, const ProductShap
                    .lead = std::min(streaming, loading)};
 
   const auto registers = [&](int64_t height, int64_t width) {
-    return static_cast<double>(product.batch * CeilDiv(height, core.sublanes) * CeilDiv(width, core.lanes));
+    return static_cast<double>(product.batch * CeilDiv(height, core.sublanes) *
+                               CeilDiv(width, core.lanes));
   };
   const double partial_sums = chip.matrix.accumulates ? 1 : static_cast<double>(k_tiles) * products;
   demand[Unit::kVector] = registers(product.m, product.n) *
                           (partial_sums - (op.Operand(2).IsFrom(Trait::kConstant) ? 1 : 0));
+  // An MXU that takes two rows in a cycle takes them packed.
+  if (lhs == ElementType::kF32 && row_cycles < 1)
+    demand[Unit::kVector] += registers(product.m, product.k) / 2;
   if (products > 1) {
-    demand[Unit::kVector] += 4 * (registers(product.m, product.k) + registers(product.k, product.n));
+    demand[Unit::kVector] +=
+        4 * (registers(product.m, product.k) + registers(product.k, product.n));
   }
   return demand;
 }

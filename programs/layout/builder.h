@@ -64,7 +64,9 @@ class Builder {
     return Add(action, times * Count(result), result);
   }
   void AddInput(const Vector& result, Input input);
-  void Carry(const Vector& from, const Vector& to) { code_.steps[to.step].carried_from = from.step; }
+  void Carry(const Vector& from, const Vector& to) {
+    code_.steps[to.step].carried_from = from.step;
+  }
   void Refuse(Limitation limitation);
 
   // The vector in another layout. The steps to it are added only once.

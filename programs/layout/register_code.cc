@@ -52,7 +52,8 @@ const ir::Value& FirstOfChain(const ir::Op& op, Trait trait) {
 
 class Walk {
  public:
-  Walk(const ir::Module& module, const ir::Op& function, const Shape& grid, const Target& target, bool cuts_ops)
+  Walk(const ir::Module& module, const ir::Op& function, const Shape& grid, const Target& target,
+       bool cuts_ops)
       : builder_(module, function, grid, target),
         cuts_ops_(cuts_ops),
         repeated_(FindRepeatedOps(module, function.Region(0))),
@@ -91,7 +92,8 @@ class Walk {
     if (has_one_result && repeated_[op.Result().id] != nullptr) {
       return builder_.Define(op.Result(), builder_.Of(*repeated_[op.Result().id]));
     }
-    if (cuts_ops_ && op.Has(Trait::kAlignedAccess | Trait::kStridedAccess) && op.effect() == Effect::kStore) {
+    if (cuts_ops_ && op.Has(Trait::kAlignedAccess | Trait::kStridedAccess) &&
+        op.effect() == Effect::kStore) {
       return Store(builder_);
     }
     if (std::optional<Vector> result = cuts_ops_ && has_one_result ? ByRule(op) : std::nullopt) {
@@ -148,7 +150,8 @@ class Walk {
 
   void Define(const ir::Value& value, const Layout& layout, int step) {
     if (!value.type.is_vector()) {
-      return builder_.DefineScalar(value, step >= 0 ? step : builder_.Add(Action::kNothing, 0, {}).step);
+      return builder_.DefineScalar(value,
+                                   step >= 0 ? step : builder_.Add(Action::kNothing, 0, {}).step);
     }
     Vector vector = {.shape = value.type.shape, .layout = layout, .step = step};
     vector.is_mask = value.type.element == ElementType::kI1;

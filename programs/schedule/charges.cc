@@ -2,10 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstdio>
 
 #include "absl/container/flat_hash_map.h"
-#include "programs/schedule/knob.h"
 #include "programs/schedule/list_scheduler.h"
 #include "programs/schedule/savings.h"
 #include "programs/schedule/spills.h"
@@ -32,15 +30,6 @@ Scheduled ScheduleRounds(const FunctionFacts& function, std::span<const int> ste
     built.tasks = WithSpills(std::move(built.tasks), function.chip.tensor_core);
   }
   Schedule schedule = ListSchedule(built.tasks);
-  if (schedule.cycles > Knob("DUMP", 1e30)) {
-    std::printf("--- %g cycles\n", schedule.cycles);
-    for (size_t i = 0; i < built.tasks.size(); ++i) {
-      const Task& t = built.tasks[i];
-      if (t.cycles < Knob("DUMPMIN", 2) && schedule.critical_cycles[i] < 4) continue;
-      std::printf("%4zu %-26s L%-4d u%d cyc %7.1f regs %6.0f end %7.0f crit %6.0f %s\n", i, t.op->name.c_str(), t.op->site->line,
-        t.unit ? int(*t.unit) : -1, t.cycles, t.parts, schedule.ends[i], schedule.critical_cycles[i], t.use.spills ? "SPILL" : t.use.relayouts ? "relayout" : "");
-    }
-  }
   return {std::move(built), std::move(schedule)};
 }
 
@@ -56,9 +45,9 @@ Rounds RoundsOf(const StraightCode& code, size_t steps) {
   const ir::Op* loop = code.loop;
   if (loop == nullptr) return {};
   const bool is_parallel = loop->Find("sc.parallel_access") != nullptr;
-  const int64_t asked = std::max({loop->IntegerOr("tpu.late_unroll", 1),
-                                  loop->IntegerOr("sc.loop_unroll_factor", 1),
-                                  is_parallel ? kRoundsInFlight : 1});
+  const int64_t asked =
+      std::max({loop->IntegerOr("tpu.late_unroll", 1), loop->IntegerOr("sc.loop_unroll_factor", 1),
+                is_parallel ? kRoundsInFlight : 1});
   return {static_cast<int>(std::min<int64_t>(asked, MostRounds(code, steps))), is_parallel};
 }
 
@@ -92,7 +81,8 @@ void Blame(std::span<const Piece> pieces, Cycles cycles, const OpShares& shares)
   double total = 0;
   for (const Piece& piece : pieces) {
     for (const ir::Op* op : piece.ops) {
-      if (const auto found = shares.find(op); found != shares.end()) total += found->second.critical_cycles;
+      if (const auto found = shares.find(op); found != shares.end())
+        total += found->second.critical_cycles;
     }
   }
   double so_far = 0;
@@ -105,7 +95,9 @@ void Blame(std::span<const Piece> pieces, Cycles cycles, const OpShares& shares)
       const OpShare share = found != shares.end() ? found->second : OpShare();
       so_far += share.critical_cycles;
       const bool is_last = &op == &pieces.back().ops.back();
-      const Cycles due = is_last ? cycles : total > 0 ? std::llround(static_cast<double>(cycles) * so_far / total) : 0;
+      const Cycles due = is_last     ? cycles
+                         : total > 0 ? std::llround(static_cast<double>(cycles) * so_far / total)
+                                     : 0;
       for (size_t unit = 0; unit < kUnitCount; ++unit) work.busy[unit] += share.busy[unit];
       if (due == dealt && share.use == RegisterUse()) continue;
       const auto [entry, is_new] = line_of.emplace(op->site, work.lines.size());
@@ -138,11 +130,13 @@ void SpreadBusyCycles(std::span<const Piece> pieces, double useful_matrix_cycles
   for (const Piece& piece : pieces) matrix += piece.work->busy[kMatrix];
   for (const Piece& piece : pieces) {
     const double busy = piece.work->busy[kMatrix];
-    if (busy > 0) piece.work->useful_matrix_cycles = std::min(busy, useful_matrix_cycles * busy / matrix);
+    if (busy > 0)
+      piece.work->useful_matrix_cycles = std::min(busy, useful_matrix_cycles * busy / matrix);
   }
 }
 
-void ChargeCode(const StraightCode& code, std::span<const int> steps, const FunctionFacts& function) {
+void ChargeCode(const StraightCode& code, std::span<const int> steps,
+                const FunctionFacts& function) {
   const Scheduled once = ScheduleRounds(function, steps, code.loop, {});
   double scale = 1;
   if (const Rounds rounds = RoundsOf(code, steps.size()); rounds.count > 1) {
@@ -187,7 +181,8 @@ void Charge(std::span<const StraightCode> function, const layout::RegisterCode& 
     const int home = code_of.at(step.op);
     steps[home].push_back(static_cast<int>(homes.size()));
     homes.push_back(home);
-    const bool hands_on = step.action == layout::Action::kWholeOp && step.op->effect() == Effect::kControl;
+    const bool hands_on =
+        step.action == layout::Action::kWholeOp && step.op->effect() == Effect::kControl;
     for (const layout::Input& input : step.inputs) {
       if (hands_on || homes[input.step] != home) facts.is_read_elsewhere[input.step] = true;
     }

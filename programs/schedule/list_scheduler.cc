@@ -8,7 +8,6 @@
 #include <utility>
 
 #include "host/check.h"
-#include "programs/schedule/knob.h"
 
 namespace pallas_sim::schedule {
 namespace {
@@ -19,6 +18,8 @@ constexpr double kSlicesInAll = 4096;
 constexpr int kFewestSlices = 4;
 // A slice is not worth placing by itself if it is shorter.
 constexpr double kLeastSliceCycles = 2;
+// By the way to the end alone, like chains would all go in step, and all want one unit at a time.
+constexpr double kLeanToProgramOrder = 0.1;
 constexpr double kTiny = 1e-9;
 
 // A moment on a slice's way, which another slice had to wait for.
@@ -42,7 +43,8 @@ struct Progress {
   int first_slice = 0;
   int slices = 1;
   int placed = 0;
-  double position = 0;
+  // Of all tasks that the program has before it.
+  double cycles_before = 0;
   // The longest way to the end of all tasks, from this one's begin and from its end.
   double way_from_begin = 0;
   double way_from_end = 0;
@@ -67,7 +69,7 @@ struct Queue {
   }
 
   Cause free;
-  // By the time from which they can begin, and then by how short their way to the end is.
+  // By the time from which they can begin, and then by urgency.
   LeastFirst coming;
   LeastFirst ready;
 };
@@ -77,8 +79,6 @@ class Scheduler {
   explicit Scheduler(const Tasks& tasks) : tasks_(tasks), progress_(tasks.size()) {
     CutIntoSlices();
     FindWaysToEnd();
-    double at = 0;
-    for (size_t i = 0; i < tasks.size(); ++i) progress_[i].position = at, at += tasks[i].cycles;
   }
 
   Schedule Run() {
@@ -94,7 +94,8 @@ class Scheduler {
       if (std::isinf(now)) return Result();
       for (; !queue.coming.empty() && queue.coming.top().first <= now; queue.coming.pop()) {
         const int task = queue.coming.top().second;
-        queue.ready.emplace(-WayToEnd(task) + prio_ * progress_[task].position, task);
+        queue.ready.emplace(kLeanToProgramOrder * progress_[task].cycles_before - WayToEnd(task),
+                            task);
       }
       const int task = queue.ready.top().second;
       queue.ready.pop();
@@ -110,9 +111,12 @@ class Scheduler {
       return std::clamp(std::min(worth, task.parts), 1.0, double{kMostSlices});
     };
     for (const Task& task : tasks_) wanted += wanted_by(task);
-    const double most = std::max<double>(kFewestSlices, kMostSlices * std::min(1.0, kSlicesInAll / wanted));
+    const double most =
+        std::max<double>(kFewestSlices, kMostSlices * std::min(1.0, kSlicesInAll / wanted));
     int total = 0;
+    double cycles = 0;
     for (size_t i = 0; i < tasks_.size(); ++i) {
+      progress_[i].cycles_before = std::exchange(cycles, cycles + tasks_[i].cycles);
       progress_[i].first_slice = total;
       // With powers of two, a slice of a reader ends where one of its input does.
       total += progress_[i].slices = static_cast<int>(
@@ -129,9 +133,12 @@ class Scheduler {
       for (const Need& need : tasks_[i].needs) {
         Progress& earlier = progress_[need.task];
         // How far this task gets before it needs the last of the other.
-        const double reach = need.from >= 1 ? 0 : need.to > 1 ? (1 - need.from) / (need.to - need.from) : 1;
-        earlier.way_from_end = std::max(
-            earlier.way_from_end, need.delay + std::lerp(own.way_from_begin, own.way_from_end, reach));
+        const double reach = need.from >= 1 ? 0
+                             : need.to > 1  ? (1 - need.from) / (need.to - need.from)
+                                            : 1;
+        earlier.way_from_end =
+            std::max(earlier.way_from_end,
+                     need.delay + std::lerp(own.way_from_begin, own.way_from_end, reach));
         earlier.way_from_begin = std::max(earlier.way_from_begin, need.delay + own.way_from_begin);
       }
     }
@@ -139,18 +146,22 @@ class Scheduler {
 
   double WayToEnd(int task) const {
     const Progress& own = progress_[task];
-    return std::lerp(own.way_from_begin, own.way_from_end, static_cast<double>(own.placed) / own.slices);
+    return std::lerp(own.way_from_begin, own.way_from_end,
+                     static_cast<double>(own.placed) / own.slices);
   }
 
-  // When the task gets to `fraction`, rounded up to a whole register, unless that is yet to be placed.
+  // When the task gets to `fraction`, rounded up to a whole register, unless that is yet to be
+  // placed.
   std::optional<Cause> Reaches(int task, double fraction) const {
     const Progress& own = progress_[task];
     const double registers = std::max(1.0, std::round(tasks_[task].parts));
-    const double place = std::max(1.0, std::ceil(fraction * registers - kTiny)) / registers * own.slices;
+    const double place =
+        std::max(1.0, std::ceil(fraction * registers - kTiny)) / registers * own.slices;
     const int index = static_cast<int>(std::ceil(place - kTiny)) - 1;
     if (index >= own.placed) return std::nullopt;
     const Slice& slice = slices_[own.first_slice + index];
-    return Cause{slice.begin + (slice.end - slice.begin) * (place - index), own.first_slice + index};
+    return Cause{slice.begin + (slice.end - slice.begin) * (place - index),
+                 own.first_slice + index};
   }
 
   // Queues the task's next slice, or has the task wait for one that it needs.
@@ -222,7 +233,6 @@ class Scheduler {
     return schedule;
   }
 
-  double prio_ = Knob("PRIO", 0);
   const Tasks& tasks_;
   std::vector<Progress> progress_;
   std::vector<Slice> slices_;

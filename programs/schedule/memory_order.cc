@@ -1,7 +1,6 @@
 #include "programs/schedule/memory_order.h"
 
 #include "programs/ops/typed_ops.h"
-#include "programs/schedule/knob.h"
 
 namespace pallas_sim::schedule {
 namespace {
@@ -15,18 +14,32 @@ Need After(int task, double delay = 0) {
   return {.task = task, .from = 1, .delay = delay, .reads_result = false};
 }
 
-// Whether two boxes lie apart in a dimension where both begin at constants. A shape gives the sizes
-// of the last dimensions, and the others are 1.
+// An index as a value, or null, plus a constant.
+std::pair<const ir::Value*, int64_t> BaseAndOffset(const ir::Value& index) {
+  if (const auto constant = ir::ConstantInteger(index)) return {nullptr, *constant};
+  if (index.IsFrom(Trait::kIndexCast | Trait::kAssumeMultiple)) {
+    return BaseAndOffset(index.definition->Operand(0));
+  }
+  for (size_t term = 0; term < 2 && index.IsFrom(Trait::kAdd); ++term) {
+    if (const auto constant = ir::ConstantInteger(index.definition->Operand(term))) {
+      const auto [base, offset] = BaseAndOffset(index.definition->Operand(1 - term));
+      return {base, offset + *constant};
+    }
+  }
+  return {&index, 0};
+}
+
+// Whether two boxes lie apart in a dimension where their starts differ by a constant. A shape gives
+// the sizes of the last dimensions, and the others are 1.
 bool AreApart(Values starts, const Shape& shape, Values other_starts, const Shape& other_shape) {
   const auto size_of = [&](const Shape& sizes, size_t d) {
     return d + sizes.size() < starts.size() ? 1 : sizes[d + sizes.size() - starts.size()];
   };
   for (size_t d = 0; d < starts.size() && starts.size() == other_starts.size(); ++d) {
-    const auto a = ir::ConstantInteger(*starts[d]);
-    const auto b = ir::ConstantInteger(*other_starts[d]);
-    if (!a || !b) continue;
-    const int64_t size = *a < *b ? size_of(shape, d) : size_of(other_shape, d);
-    if (size != ir::kDynamic && std::abs(*a - *b) >= size) return true;
+    const auto [base, a] = BaseAndOffset(*starts[d]);
+    const auto [other_base, b] = BaseAndOffset(*other_starts[d]);
+    const int64_t size = size_of(a < b ? shape : other_shape, d);
+    if (base == other_base && size != ir::kDynamic && std::abs(a - b) >= size) return true;
   }
   return false;
 }
@@ -50,8 +63,9 @@ bool AreApart(const LoadOrStoreOp& one, const LoadOrStoreOp& other) {
 
 bool HasFixedPlace(const LoadOrStoreOp& access) {
   return access.ref.definition == nullptr &&
-         std::ranges::all_of(access.indices,
-                             [](const ir::Value* index) { return index->IsFrom(Trait::kConstant); });
+         std::ranges::all_of(access.indices, [](const ir::Value* index) {
+           return index->IsFrom(Trait::kConstant);
+         });
 }
 
 }  // namespace
@@ -63,7 +77,8 @@ void MemoryOrder::AddLoad(Task& task) const {
   for (auto earlier = found->second.rbegin(); earlier != found->second.rend(); ++earlier) {
     const LoadOrStoreOp store(*earlier->op);
     if (AreApart(load, store)) continue;
-    Need& need = task.needs.emplace_back(After(earlier->task, load.value.type.is_vector() ? store_latency_ : 1));
+    Need& need = task.needs.emplace_back(
+        After(earlier->task, load.value.type.is_vector() ? store_latency_ : 1));
     // If both are of the very same place, the load can follow the store a register at a time.
     if (&load.ref == &store.ref && std::ranges::equal(load.indices, store.indices) &&
         load.value.type == store.value.type && (earlier->round == round_ || HasFixedPlace(load))) {

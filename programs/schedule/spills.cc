@@ -9,8 +9,6 @@
 #include <limits>
 #include <span>
 
-#include "programs/schedule/knob.h"
-
 namespace pallas_sim::schedule {
 namespace {
 
@@ -87,8 +85,11 @@ bool FindSpills(const Tasks& tasks, std::vector<Life>& lives, double registers) 
   bool spills = false;
   for (const int i : waiting) {
     Life& life = lives[i];
-    const double held = tasks[i].registers * std::min(1.0, wait_of(i) / std::max(1.0, life.end - life.begin));
-    const auto era = [&](double time) { return static_cast<size_t>(std::min(1.0, time / length) * kEras); };
+    const double held =
+        tasks[i].registers * std::min(1.0, wait_of(i) / std::max(1.0, life.end - life.begin));
+    const auto era = [&](double time) {
+      return static_cast<size_t>(std::min(1.0, time / length) * kEras);
+    };
     const size_t first = tasks[i].is_inherited ? 0 : era(life.birth);
     const size_t last = tasks[i].is_bequeathed ? kEras : std::max(first, era(life.end_of_reads));
     const std::span<double> eras(&taken[first], last + 1 - first);
@@ -104,22 +105,23 @@ bool FindSpills(const Tasks& tasks, std::vector<Life>& lives, double registers) 
 
 Tasks WithSpills(Tasks tasks, const Chip::TensorCore& core) {
   std::vector<Life> lives = FindLives(tasks);
-  if (!FindSpills(tasks, lives, core.vector_registers * Knob("REGS", 1 - kShareKeptFree))) return tasks;
+  if (!FindSpills(tasks, lives, core.vector_registers * (1 - kShareKeptFree))) return tasks;
 
   Tasks all;
   std::vector<int> places(tasks.size());
-  // By task: where its spilled part lies in VMEM once that task has passed, and its latest load.
+  // By task: what a load of its spilled part needs, and the latest load of all of it, with its
+  // time.
   std::vector<Need> stored(tasks.size());
   std::vector<std::pair<int, double>> loaded(tasks.size(), {-1, -kForever});
-  const auto add = [&](int value, Unit unit, int units, Cycles latency, const Need& need) {
-    const double ops = tasks[value].registers * lives[value].spilled_share;
+  const auto add = [&](int value, Unit unit, int units, const Need& need) {
+    const double ops = tasks[value].registers * lives[value].spilled_share * need.share;
     all.push_back({.unit = unit,
                    .cycles = ops / (units * core.slot_efficiency),
                    .ops = ops,
                    .needs = {need},
-                   .parts = tasks[value].parts,
+                   .parts = tasks[value].parts * need.share,
                    .op = tasks[value].op});
-    return Need{.task = static_cast<int>(all.size()) - 1, .delay = static_cast<double>(latency)};
+    return static_cast<int>(all.size()) - 1;
   };
   for (int i = 0; i < std::ssize(tasks); ++i) {
     Task task = tasks[i];
@@ -128,20 +130,29 @@ Tasks WithSpills(Tasks tasks, const Chip::TensorCore& core) {
       const Life& life = lives[value];
       const bool is_late = tasks[value].is_inherited || lives[i].begin - life.birth >= kShortWait;
       if (!need.reads_result || life.spilled_share == 0 || !is_late) continue;
-      auto& [load, time] = loaded[value];
-      if (std::abs(lives[i].begin - time) >= kShortWait) {
-        load = add(value, Unit::kLoad, core.vector_loads, 0, stored[value]).task;
-        time = lives[i].begin;
+      if (need.share < 1) {
+        const Need part = {stored[value].task,  need.from, need.to,
+                           stored[value].delay, true,      need.share};
+        need.task = add(value, Unit::kLoad, core.vector_loads, part);
+        need.from = need.from < need.to ? 0 : 1;
+        need.to = 1;
+      } else {
+        auto& [load, time] = loaded[value];
+        if (std::abs(lives[i].begin - time) >= kShortWait) {
+          load = add(value, Unit::kLoad, core.vector_loads, stored[value]);
+          time = lives[i].begin;
+        }
+        need.task = load;
       }
-      need.task = load;
-      need.delay += static_cast<double>(core.load_latency) - tasks[value].latency;
-      need.delay = std::max(0.0, need.delay);
+      need.delay =
+          std::max(0.0, need.delay - tasks[value].latency) + static_cast<double>(core.load_latency);
     }
     places[i] = static_cast<int>(all.size());
     all.push_back(std::move(task));
     stored[i] = {.task = places[i], .delay = tasks[i].latency};
     if (lives[i].spilled_share > 0 && tasks[i].source == Task::Source::kComputed) {
-      stored[i] = add(i, Unit::kStore, core.vector_stores, core.store_latency, stored[i]);
+      stored[i] = {.task = add(i, Unit::kStore, core.vector_stores, stored[i]),
+                   .delay = static_cast<double>(core.store_latency)};
       all.back().use.spills = std::llround(all.back().ops);
     }
   }

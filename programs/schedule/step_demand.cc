@@ -5,7 +5,6 @@
 
 #include "programs/cost/rules.h"
 #include "programs/ops/typed_ops.h"
-#include "programs/schedule/knob.h"
 
 namespace pallas_sim::schedule {
 namespace {
@@ -26,7 +25,8 @@ Demand OfWholeOp(const ir::Op& op, const Chip& chip, CoreKind core) {
   return op.row->cost(op, {chip, core, registers, registers});
 }
 
-// A transpose goes a row at a time, so narrow types are no quicker unless the unit takes them packed.
+// A transpose goes a row at a time, so narrow types are no quicker unless the unit takes them
+// packed.
 Demand OfTranspose(const layout::Step& step, const Chip::TensorCore& core) {
   const int packing = 32 / std::clamp(BitsOf(step.op->Operand(0).type.element), 8, 32);
   const double each = core.transpose_cycles * (core.packed_arithmetic ? 1 : packing);
@@ -38,7 +38,8 @@ Demand OfTranspose(const layout::Step& step, const Chip::TensorCore& core) {
 
 double SlotsOfAccess(const layout::Step& step, const Chip::TensorCore& core) {
   const ir::Op& op = *step.op;
-  const bool is_plain = !step.is_relayout && op.Has(Trait::kAlignedAccess) && LoadOrStoreOp(op).mask == nullptr;
+  const bool is_plain =
+      !step.is_relayout && op.Has(Trait::kAlignedAccess) && LoadOrStoreOp(op).mask == nullptr;
   return step.count * (is_plain || op.Has(Trait::kConstant) ? 1 : core.shuffled_access_cycles);
 }
 
@@ -56,9 +57,8 @@ Demand DemandOf(const layout::Step& step, const layout::RegisterCode& code, cons
       return {};
     case kWholeOp:
       // What is left whole of a TensorCore's reduction only moves its result to the scalar unit.
-      return op.Has(Trait::kReduction) && core == CoreKind::kTensorCore
-                 ? cost::Extract(op, context)
-                 : OfWholeOp(op, chip, core);
+      return op.Has(Trait::kReduction) && core == CoreKind::kTensorCore ? cost::Extract(op, context)
+                                                                        : OfWholeOp(op, chip, core);
     case kCompute:
     case kMatmul:
       return op.row->cost(op, context);
@@ -111,7 +111,8 @@ double PlainRegisters(const ir::Type& type, const Chip& chip, CoreKind core) {
   if (!type.is_vector() || type.elements() == 0) return 0;
   const int bits = type.element == ElementType::kI1 ? 32 : BitsOf(type.element);
   if (core != CoreKind::kTensorCore) {
-    return static_cast<double>(CeilDiv(type.elements() * bits, std::max(1, chip.sparse_core.lanes) * 32));
+    return static_cast<double>(
+        CeilDiv(type.elements() * bits, std::max(1, chip.sparse_core.lanes) * 32));
   }
   const layout::Target target(chip);
   return static_cast<double>(target.Registers(type.shape, target.Full(std::min(bits, 32))).count());

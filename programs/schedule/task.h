@@ -9,7 +9,8 @@
 #include "programs/ir/ir.h"
 #include "sim/work.h"
 
-// Lays the register ops of straight code out on a core's units. docs/timing-model.md explains the model.
+// Lays the register ops of straight code out on a core's units. docs/timing-model.md explains the
+// model.
 namespace pallas_sim::schedule {
 
 // What a task needs of an earlier one. Both go through their registers in order, so a place in
@@ -26,6 +27,8 @@ struct Need {
   double delay = 0;
   // Otherwise the need only puts the two in order.
   bool reads_result = true;
+  // How much of the result it reads.
+  double share = 1;
 };
 
 // One instruction, on each of so many registers. It stands for them all, whatever their number.

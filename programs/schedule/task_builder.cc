@@ -4,7 +4,6 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "programs/cost/rules.h"
-#include "programs/schedule/knob.h"
 #include "programs/schedule/memory_order.h"
 #include "programs/schedule/step_demand.h"
 
@@ -35,7 +34,9 @@ class TaskBuilder {
   explicit TaskBuilder(const FunctionFacts& function)
       : function_(function),
         steps_(function.code.steps),
-        memory_(function.roots, static_cast<double>(function.chip.tensor_core.store_latency)) {}
+        memory_(function.roots, function.core == CoreKind::kTensorCore
+                                    ? static_cast<double>(function.chip.tensor_core.store_latency)
+                                    : 1) {}
 
   void AddRound(std::span<const int> steps, bool is_last, bool is_independent) {
     memory_.BeginRound(is_independent);
@@ -79,7 +80,7 @@ class TaskBuilder {
     if (step.registers > 0 && step.action != Action::kSplat) {
       entry->second.need.task = static_cast<int>(built_.tasks.size());
       built_.tasks.push_back({.parts = step.registers,
-.registers = step.registers,
+                              .registers = step.registers,
                               .source = Task::Source::kInMemory,
                               .is_inherited = true,
                               .op = &reader});
@@ -90,7 +91,8 @@ class TaskBuilder {
   Result Add(const Step& step) {
     Needs needs;
     double groups = 0;
-    const bool folds = step.action == Action::kAlu && step.op->Has(Trait::kReduction | Trait::kIndexReduction) &&
+    const bool folds = step.action == Action::kAlu &&
+                       step.op->Has(Trait::kReduction | Trait::kIndexReduction) &&
                        !step.is_relayout && step.count > 0;
     bool ends_at_once = false;
     for (const layout::Input& input : step.inputs) {
@@ -103,6 +105,7 @@ class TaskBuilder {
         source.sliced = begin + input.share;
         need.from = source.need.At(begin);
         need.to = source.need.At(source.sliced);
+        need.share *= input.share;
       }
       if (input.is_needed_at_once && folds) {
         ends_at_once = true;
@@ -124,7 +127,8 @@ class TaskBuilder {
     if (demand[Unit::kMatrix] > 0 || step.op->effect() == Effect::kUnitState) {
       return {AddProduct(step, demand, needs), demand.passes.column_groups};
     }
-    Result result = {Place(*step.op, demand, needs, step.registers, step.count), folds ? 1 : groups};
+    Result result = {Place(*step.op, demand, needs, step.registers, step.count),
+                     folds ? 1 : groups};
     if (ends_at_once) result.need.from = 1;
     Count(step, demand, result.need);
     return result;
@@ -143,13 +147,15 @@ class TaskBuilder {
           need.from = need.At(1 / passes);
           need.delay += demand.passes.lead;
         } else if (need.task == rows.task) {
-          need.to = need.from + (need.to - need.from) * (passes / demand.passes.column_groups > 1 ? demand.passes.column_groups : passes);
+          need.to = need.from + (need.to - need.from) * (passes / demand.passes.column_groups > 1
+                                                             ? demand.passes.column_groups
+                                                             : passes);
         }
       }
     }
     if (last_product_ >= 0) {
       const double widest = std::max(step.registers, built_.tasks[last_product_].registers);
-      if (step.action != Action::kMatmul || widest >= Knob("INORDER", 1) * function_.chip.tensor_core.vector_registers) {
+      if (step.action != Action::kMatmul || widest >= function_.chip.tensor_core.vector_registers) {
         needs.push_back({.task = last_product_, .from = 1, .reads_result = false});
       }
     }
@@ -162,7 +168,8 @@ class TaskBuilder {
   }
 
   // Adds one task for each unit that the demand has, and returns what a reader of its result needs.
-  Need Place(const ir::Op& op, const cost::Demand& demand, Needs needs, double registers, double ops) {
+  Need Place(const ir::Op& op, const cost::Demand& demand, Needs needs, double registers,
+             double ops) {
     Need result;
     double latency = demand.latency;
     for (const Unit unit : kUnitsInOrder) {
@@ -177,7 +184,8 @@ class TaskBuilder {
               .source = unit == Unit::kLoad ? Task::Source::kInMemory : Task::Source::kComputed,
               .op = &op};
       // A latency counts from the issue of an op, and a task's progress from the end of it.
-      const double issue = unit == Unit::kMatrix ? 0 : task.cycles / std::max(task.ops, demand[unit]);
+      const double issue =
+          unit == Unit::kMatrix ? 0 : task.cycles / std::max(task.ops, demand[unit]);
       task.latency = std::max(0.0, std::exchange(latency, 0) - issue);
       result = {.task = static_cast<int>(built_.tasks.size()) - 1, .delay = task.latency};
       needs = {result};
@@ -187,7 +195,8 @@ class TaskBuilder {
     if (latency == 0 && needs.size() <= 1 && op.effect() != Effect::kStep) {
       return needs.empty() ? result : needs[0];
     }
-    built_.tasks.push_back({.latency = latency, .needs = std::move(needs), .parts = registers, .op = &op});
+    built_.tasks.push_back(
+        {.latency = latency, .needs = std::move(needs), .parts = registers, .op = &op});
     if (op.effect() == Effect::kStep) memory_.Add(built_.tasks);
     return {.task = static_cast<int>(built_.tasks.size()) - 1, .delay = latency};
   }

@@ -153,7 +153,9 @@ def _quantized_matmul(row: Row) -> Program:
         )
         for case in itertools.product(*([True] if x is True else [True, False] for x in tests)):
             holds = [x == known for x, known in zip(tests, case, strict=True) if x is not True]
-            pl.when(functools.reduce(operator.and_, holds, True))(functools.partial(multiply, *case))
+            pl.when(functools.reduce(operator.and_, holds, True))(
+                functools.partial(multiply, *case)
+            )
 
     def program(x: Any, w: Any, w_scale: Any) -> Any:
         padded = jnp.pad(x, ((0, m - x.shape[0]), (0, 0)))

@@ -126,13 +126,12 @@ cost::Demand MatmulCost(const ir::Op& op, const cost::Context& context) {
   const ir::Value& rhs = op.Operand(1);
   const auto [left, right] = SidesOf(op);
   const bool ends_in_depth = std::ranges::count(right.contracted, rhs.type.rank() - 1) > 0;
-  return cost::MatrixProduct(
-      op, context,
-      {.batch = ElementCount(SizesOf(lhs, left.batch)),
-       .m = ElementCount(SizesOf(lhs, left.free)),
-       .k = ElementCount(SizesOf(lhs, left.contracted)),
-       .n = ElementCount(SizesOf(rhs.type, right.free)),
-       .has_transposed_weights = ends_in_depth != IsTransposedByMxu(rhs)});
+  return cost::MatrixProduct(op, context,
+                             {.batch = ElementCount(SizesOf(lhs, left.batch)),
+                              .m = ElementCount(SizesOf(lhs, left.free)),
+                              .k = ElementCount(SizesOf(lhs, left.contracted)),
+                              .n = ElementCount(SizesOf(rhs.type, right.free)),
+                              .has_transposed_weights = ends_in_depth != IsTransposedByMxu(rhs)});
 }
 
 using enum Effect;

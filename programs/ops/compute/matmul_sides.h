@@ -14,7 +14,8 @@ struct Side {
 };
 
 std::array<Side, 2> SidesOf(const ir::Op& op);
-// Whether a right operand is a transpose that costs nothing: the MXU loads weights either way round.
+// Whether a right operand is a transpose that costs nothing: the MXU loads weights either way
+// round.
 bool IsTransposedByMxu(const ir::Value& weights);
 
 }  // namespace pallas_sim::compute

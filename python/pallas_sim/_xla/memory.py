@@ -88,7 +88,9 @@ def _movable_operands(op: Op, owners: dict[Op, Op], device: Device) -> dict[int,
     if op.name != "kernel":
         return {}
     arrays = {number: owners[op.operands[number]] for number in op.facts["movable"]}
-    room = device.figures["tensor_core.vmem_bytes"] - (op.facts["vmem_limit"] or device.fusion_vmem_bytes)
+    room = device.figures["tensor_core.vmem_bytes"] - (
+        op.facts["vmem_limit"] or device.fusion_vmem_bytes
+    )
     fitting = _fitting([x for x in arrays.values() if x.name != "constant"], room, device)
     return {number: array for number, array in arrays.items() if array in fitting}
 

@@ -73,7 +73,8 @@ TEST(Fabric, CopiesStartedTogetherShareTheBandwidthAndPayTheLatencyOnce) {
   Slice whole("v6e", 1);
   halves.Book(halves.Fetch(512 * kKiB));
   EXPECT_NEAR(halves.Book(halves.Fetch(512 * kKiB)).written_at,
-              whole.Book(whole.Fetch(1024 * kKiB)).written_at, whole.chip().dma.run_cycles + whole.chip().dma.latency_per_doubling + 1);
+              whole.Book(whole.Fetch(1024 * kKiB)).written_at,
+              whole.chip().dma.run_cycles + whole.chip().dma.latency_per_doubling + 1);
 }
 
 TEST(Fabric, ShortRunsCostWholeGranules) {

@@ -19,7 +19,8 @@ int AddTask(Tasks& tasks, Unit unit, double registers, double cycles_each, doubl
                .latency = latency,
                .parts = registers,
                .registers = registers};
-  for (const int input : inputs) task.needs.push_back({.task = input, .delay = tasks[input].latency});
+  for (const int input : inputs)
+    task.needs.push_back({.task = input, .delay = tasks[input].latency});
   tasks.push_back(task);
   return static_cast<int>(tasks.size()) - 1;
 }
@@ -28,9 +29,10 @@ Tasks RandomTasks(std::mt19937& random, double registers) {
   Tasks tasks;
   for (int count = 2 + static_cast<int>(random() % 12); std::ssize(tasks) < count;) {
     std::vector<int> inputs;
-    for (int i = 0; i < 2 && !tasks.empty(); ++i) inputs.push_back(static_cast<int>(random() % tasks.size()));
-    AddTask(tasks, static_cast<Unit>(1 + random() % 4), registers, 0.25 * static_cast<double>(1 + random() % 8),
-            random() % 3 == 0 ? 100 : 2, inputs);
+    for (int i = 0; i < 2 && !tasks.empty(); ++i)
+      inputs.push_back(static_cast<int>(random() % tasks.size()));
+    AddTask(tasks, static_cast<Unit>(1 + random() % 4), registers,
+            0.25 * static_cast<double>(1 + random() % 8), random() % 3 == 0 ? 100 : 2, inputs);
   }
   return tasks;
 }
@@ -43,7 +45,8 @@ Tasks RegisterByRegister(const Tasks& tasks) {
     for (int i = 0; i < registers; ++i) {
       std::vector<int> inputs;
       for (const Need& need : task.needs) inputs.push_back(need.task * registers + i);
-      const int added = AddTask(single, *task.unit, 1, task.cycles / registers, task.latency, inputs);
+      const int added =
+          AddTask(single, *task.unit, 1, task.cycles / registers, task.latency, inputs);
       if (i > 0) single[added].needs.push_back({.task = added - 1, .reads_result = false});
     }
   }
@@ -94,7 +97,8 @@ int64_t SpillsAroundAWait(double registers) {
   const int maximum = AddTask(tasks, Unit::kCrossLane, 1, 1, 100, {scores});
   AddTask(tasks, Unit::kVector, registers, 0.25, 2, {scores, maximum});
   int64_t spills = 0;
-  for (const Task& task : WithSpills(tasks, LoadChip("v5e")->tensor_core)) spills += task.use.spills;
+  for (const Task& task : WithSpills(tasks, LoadChip("v5e")->tensor_core))
+    spills += task.use.spills;
   return spills;
 }
 

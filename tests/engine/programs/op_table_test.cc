@@ -124,7 +124,8 @@ TEST(OpCosts, OnlyOpsThatLeaveNoInstructionAreFree) {
                    "tpu.bitcast",        "tpu.erase_memref_layout", "tpu.memref_bitcast",
                    "tpu.memref_reshape", "tpu.memref_squeeze",      "tpu.region",
                    "tpu.sem_alloc",      "tpu.trace_start",         "tpu.trace_stop",
-                   "tpu.yield",          "vector.bitcast", "vector.shape_cast", "tpu.reshape"}));
+                   "tpu.yield",          "vector.bitcast",          "vector.shape_cast",
+                   "tpu.reshape"}));
 }
 
 TEST(OpCosts, AConvolutionCostsWhatTheProductOfItsPatchesDoes) {
