@@ -65,7 +65,8 @@ struct Hbm {
 };
 
 struct StreamEngine {
-  Port port;
+  Port inward;
+  Port outward;
   Cycles last_write_at = 0;
 };
 
@@ -212,7 +213,7 @@ struct Fabric::State {
     const bool uses_hbm = IsOffChip(transfer.read) || IsOffChip(transfer.write);
     const Cycles latency = uses_hbm ? sparse.stream_latency : sparse.stream_latency / 4;
     const auto ready_at = static_cast<double>(start + (outward ? 0 : latency));
-    Span span = Through(engine.port, ready_at, cycles);
+    Span span = Through(outward ? engine.outward : engine.inward, ready_at, cycles);
     // HBM is booked from when the stream was ready, so that one subcore's queue delays no other.
     if (uses_hbm) span.end = std::max(span.end, ThroughHbm(core.device, ready_at, bytes).end);
 

@@ -75,7 +75,7 @@ def report(rows: Sequence[Row], times: Mapping[str, float | str]) -> str:
     rebuilt = [row for row in rows if row.id in ours]
     kernels = [row for row in rebuilt if row.family != MICROBENCHMARKS]
     lines = [
-        "| Family | Rows | Error | Good picks | Rows that the peer has | Our error on those | Its error |",
+        "| Family | Rows | Error | Good picks | Rows of the peer | Ours there | Its own |",
         "|---" * 7 + "|",
         _line("**all**", kernels, ours),
     ]

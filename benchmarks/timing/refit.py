@@ -24,7 +24,7 @@ RANGES = {
     "matrix.efficiency": (0.7, 0.96, 1),
     "matrix.weight_load_cycles": (16, 64, 160),
     "matrix.tile_switch_cycles": (0, 4, 32),
-    "sparse_core.stream_bytes_per_cycle": (8, 24, 96),
+    "sparse_core.stream_bytes_per_cycle": (4, 14, 64),
     "sparse_core.stream_latency": (200, 800, 1600),
     "dma.read_latency": (300, 700, 2000),
     "dma.write_latency": (100, 300, 900),

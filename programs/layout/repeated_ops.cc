@@ -11,7 +11,7 @@ namespace {
 
 class Finder {
  public:
-  explicit Finder(size_t values) : earlier_(values) {}
+  explicit Finder(size_t values) : earlier_(values), follows_vector_(values) {}
 
   void Visit(const ir::Block& block) {
     std::vector<uint64_t> added;
@@ -21,7 +21,7 @@ class Finder {
       const Effect effect = op->effect();
       if (effect != Effect::kPure && effect != Effect::kLoad) {
         ++memory_state_;
-      } else if (op->results.size() == 1 && op->Result().type.is_vector()) {
+      } else if (op->results.size() == 1 && MayRepeat(*op)) {
         const uint64_t hash = Mix(HashOf(*op), effect == Effect::kLoad ? memory_state_ : 0);
         const auto [entry, is_new] = visible_.emplace(hash, op);
         if (is_new) {
@@ -37,6 +37,13 @@ class Finder {
   std::vector<const ir::Value*> Finish() && { return std::move(earlier_); }
 
  private:
+  // Simplify has merged the other scalars.
+  bool MayRepeat(const ir::Op& op) {
+    const auto depends = [&](const ir::Value* value) { return follows_vector_[value->id]; };
+    return follows_vector_[op.Result().id] =
+               op.Result().type.is_vector() || std::ranges::any_of(op.operands, depends);
+  }
+
   int FirstId(const ir::Value* value) const {
     return earlier_[value->id] != nullptr ? earlier_[value->id]->id : value->id;
   }
@@ -64,6 +71,8 @@ class Finder {
   }
 
   std::vector<const ir::Value*> earlier_;
+  // By value id, whether it is a vector or is computed from one.
+  std::vector<bool> follows_vector_;
   absl::flat_hash_map<uint64_t, const ir::Op*> visible_;
   // It changes whenever memory may have.
   uint64_t memory_state_ = 0;

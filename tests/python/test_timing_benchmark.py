@@ -68,7 +68,7 @@ def test_a_refit_finds_the_figure_that_made_the_fitted_rows_and_ignores_the_othe
 
 
 def test_compute_bound_rows_and_microbenchmarks_of_v5e_are_within_a_tenth(timing):
-    # Flash and splash attention, a matmul, threefry, an int8 matmul, copies and chains of additions.
+    # Two kinds of attention, a matmul, threefry, an int8 matmul, copies and chains of additions.
     ids = ["n0014", "n0130", "n0040", "n0066", "n0193", "n0252", "n0275", "n0280", "n0285"]
     rows = [row for row in timing.rows.read() if row.id in ids]
     timing.record.record(rows, None)

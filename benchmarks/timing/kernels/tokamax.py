@@ -16,7 +16,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from benchmarks.timing.program import Accounts, Program, array, parse_array, size_of
+from benchmarks.timing.program import (
+    Accounts,
+    CannotRebuildError,
+    Program,
+    array,
+    parse_array,
+    size_of,
+)
 from benchmarks.timing.recording import CACHE
 from benchmarks.timing.rows import Row, contracted_dimension
 
