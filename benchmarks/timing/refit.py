@@ -43,15 +43,14 @@ _ROBUST_BEYOND = 0.05
 # Moving a figure across its range weighs as much as this error on every row. It keeps the figures
 # that the rows hardly depend on near their first guesses.
 _PULL = 0.02
-_ROUNDS = 2
-_STEPS_PER_ROUND = 3
-_NUDGE = 0.04
+_STEPS = 4
+_NUDGE = 0.08
 # Longer rows repeat the steps of shorter ones, and would take most of the time.
 _LONGEST_SECONDS = 0.015
 
 
 def _minimize(errors_at: Callable[[Any], Any], start: Any, weights: Any) -> Any:
-    """Gauss-Newton in the unit cube. Slopes are dear, so each set of them serves several steps."""
+    """Gauss-Newton in the unit cube. Slopes are dear, so Broyden's rule corrects the first."""
 
     def loss(errors: Any, x: Any) -> Any:
         softened = errors * np.sqrt(2 / (1 + np.hypot(1, errors / _ROBUST_BEYOND)))
@@ -64,17 +63,17 @@ def _minimize(errors_at: Callable[[Any], Any], start: Any, weights: Any) -> Any:
         ).x
 
     x, errors = start, errors_at(start)
-    for _ in range(_ROUNDS):
-        nudges = np.where(x < 0.5, _NUDGE, -_NUDGE)
-        slopes = np.array([errors_at(x + step) - errors for step in np.diag(nudges)]).T / nudges
-        reach = 0.3
-        for _ in range(_STEPS_PER_ROUND):
-            trial = descend(x, errors, slopes, reach)
-            trial_errors = errors_at(trial)
-            if np.linalg.norm(loss(trial_errors, trial)) < np.linalg.norm(loss(errors, x)):
-                x, errors = trial, trial_errors
-            else:
-                reach /= 3
+    nudges = np.where(x < 0.5, _NUDGE, -_NUDGE)
+    slopes = np.array([errors_at(x + step) - errors for step in np.diag(nudges)]).T / nudges
+    reach = 0.3
+    for _ in range(_STEPS):
+        trial = descend(x, errors, slopes, reach)
+        step, trial_errors = trial - x, errors_at(trial)
+        slopes += np.outer(trial_errors - errors - slopes @ step, step) / max(step @ step, 1e-12)
+        if np.linalg.norm(loss(trial_errors, trial)) < np.linalg.norm(loss(errors, x)):
+            x, errors = trial, trial_errors
+        else:
+            reach /= 3
     return x
 
 
@@ -99,14 +98,15 @@ def refit(chip: ChipFile, rows: Sequence[Row]) -> ChipFile:
         raise ValueError(f"{chip.name} has more than {MOST_FITTED} fitted figures")
     rows = [row for row in rows if row.chip == chip.name and not row.held_out]
     rows = [row for row in rows if row.seconds <= _LONGEST_SECONDS]
+    chip = chip.with_values({key: RANGES[key][1] for key in chip.fitted()})
     times = predict.simulated(rows, chip)
     rows = [row for row, time in zip(rows, times, strict=True) if not isinstance(time, str)]
     # The SparseCore's figures come second: only its own rows depend on them.
     for sparse in (False, True):
         keys = [key for key in chip.fitted() if key.startswith("sparse_core") == sparse]
         own = [row for row in rows if (row.family == "SparseCore") == sparse]
-        guesses = chip.with_values({key: RANGES[key][1] for key in keys})
-        chip = _fit(chip, keys, own) if keys and own else guesses
+        if keys and own:
+            chip = _fit(chip, keys, own)
     return chip
 
 
