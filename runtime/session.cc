@@ -107,6 +107,10 @@ struct Session::State {
   // Findings point at their sites, so none is ever removed.
   std::mutex waypoints_mutex;
   std::deque<Waypoint> waypoints;
+  // Compiling must not wait for the machine, which the debugger may have stopped in a launch.
+  std::mutex plans_mutex;
+  std::map<int64_t, std::shared_ptr<const Plan>> plans;
+  int64_t plans_added = 0;
   SiteTable sites_outside_kernels;
   // Null unless the run is captured.
   std::unique_ptr<CaptureWriter> capture;
@@ -121,8 +125,6 @@ struct Session::State {
   std::optional<Checks> checks;
   std::unique_ptr<Recorder> recorder;
   Machine machine;
-  std::map<int64_t, std::shared_ptr<const Plan>> plans;
-  int64_t plans_added = 0;
   int64_t plans_begun = 0;
   std::optional<ProgramClock> program_clock;
   OtherSchedules other_schedules;
@@ -291,19 +293,20 @@ absl::StatusOr<int64_t> Session::AddPlan(std::string_view json) {
   if (!plan.ok()) return plan.status();
   std::set<std::string> files = {plan->peak_file};
   for (const XlaOp& op : plan->ops) files.insert(op.file);
-  const std::lock_guard lock(state_->machine_mutex);
+  const std::lock_guard lock(state_->plans_mutex);
   if (state_->capture != nullptr) state_->capture->AddPlan(json, files);
   state_->plans[state_->plans_added] = std::make_shared<const Plan>(*std::move(plan));
   return state_->plans_added++;
 }
 
 void Session::RemovePlan(int64_t plan) {
-  const std::lock_guard lock(state_->machine_mutex);
+  const std::lock_guard lock(state_->plans_mutex);
   state_->plans.erase(plan);
 }
 
 int64_t Session::BeginPlan(int64_t plan) {
   const std::lock_guard lock(state_->machine_mutex);
+  const std::lock_guard plans_lock(state_->plans_mutex);
   if (state_->capture != nullptr) state_->capture->BeginPlan(plan);
   const auto found = state_->plans.find(plan);
   if (found != state_->plans.end() && !state_->finished) {

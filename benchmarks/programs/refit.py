@@ -17,7 +17,7 @@ from typing import Any
 
 import jax
 import numpy as np
-import scipy.optimize
+from scipy import optimize
 
 import pallas_sim
 from benchmarks.programs import rows
@@ -91,7 +91,7 @@ def fit(cases: Sequence[Case]) -> Fitted:
         softened = np.sign(errors) * np.sqrt(np.log1p((errors / _SMALL_ERROR) ** 2))
         return np.append(weights * softened, _PULL_OF_GUESSES * (values - guess) / (most - least))
 
-    result = scipy.optimize.least_squares(
+    result = optimize.least_squares(
         residuals, guess, bounds=(least, most), x_scale=most - least, diff_step=0.01, max_nfev=20
     )
     return fitted([float(f"{x:.3g}") for x in result.x])

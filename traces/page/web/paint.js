@@ -96,7 +96,8 @@ function paintLabel(row) {
   const y = view.yOf(row);
   const x = row.isDevice ? 0 : row.indent ? 24 : 10;
   brush.font = row.isDevice ? `bold ${FONT}` : FONT;
-  paintText(view.labelOf(row), x, y, view.gutter - x - 6, row.isDevice || row.overlay ? "text" : "muted");
+  const color = row.isDevice || row.overlay ? "text" : "muted";
+  paintText(view.labelOf(row), x, y, view.gutter - x - 6, color);
   if (row.isDevice) paintBox("rule", 0, y - DEVICE_GAP / 2, view.width, 1);
 }
 

@@ -32,7 +32,8 @@ function showProgram() {
   const { program } = data;
   if (program.runs === 0) return;
   const saved = program.kernel_cycles + program.xla_cycles - program.cycles;
-  const what = program.runs === 1 ? "The whole program" : `${withCommas(program.runs)} runs of programs with kernels`;
+  const what =
+    program.runs === 1 ? "The whole program" : `${withCommas(program.runs)} runs of programs`;
   const part = (heading, content) => element("div", {}, element("h3", {}, heading), content);
   const hasParts = program.xla_cycles > 0 || saved > 0;
   fill(
@@ -45,7 +46,7 @@ function showProgram() {
         part("Its parts", partsTable(program, saved)),
         part("XLA's longest ops", opsTable(program)),
       ),
-    muted("What runs outside a jitted function with a kernel is not counted, except by estimate()."),
+    muted("What runs outside a jitted function with a kernel is not counted."),
     program.notes.map((note) => notice(`Note: ${note}.`)),
   ).hidden = false;
 }

@@ -40,7 +40,8 @@ function programRows(track, deviceRow) {
   // What runs beside the TensorCore has a row of its own for its launches.
   if (!track.core) {
     const launches = { ...host, overlay: null, events: events.pick(spans[0] ?? []) };
-    return [launches, Object.assign(host, { label: "their start and end", indent: true }), host.overlay];
+    Object.assign(host, { label: "their start and end", indent: true });
+    return [launches, host, host.overlay];
   }
   const spanRows = spans.slice(1).map((indices) => {
     const picked = events.pick(indices);
