@@ -28,19 +28,25 @@ def evaluate(rows: Sequence[Row]) -> tuple[list[Result], dict[str, list[str]]]:
     """Also returns the ids of the rows that could not be rebuilt, by the reason."""
     results, failures = [], collections.defaultdict(list)
     for name in sorted({row.chip for row in rows}):
-        chip, own = ChipFile(name), [row for row in rows if row.chip == name]
-        for row, time in zip(own, predict.simulated(own, chip), strict=True):
+        chip = ChipFile(name)
+        for row in (row for row in rows if row.chip == name):
+            time = predict.predicted(row, chip)
             if isinstance(time, str):
                 failures[f"{row.kernel}: {time}"].append(row.id)
             else:
-                alone = time - predict.around_kernels(row, chip)
-                results.append(Result(row, time, alone, predict.roofline(row, chip)))
+                roofline = predict.roofline(row, chip) + time.around
+                results.append(Result(row, time.seconds, time.kernels, roofline))
     return results, failures
 
 
+def percentiles(ratios: Sequence[float]) -> str:
+    """The median and the 90th percentile of the errors, given predicted over measured times."""
+    errors = np.abs(np.subtract(ratios, 1))
+    return " / ".join(f"{x:.1%}" for x in np.percentile(errors, [50, 90])) if ratios else ""
+
+
 def _errors(results: Sequence[Result], field: str) -> str:
-    errors = [abs(getattr(result, field) / result.row.seconds - 1) for result in results]
-    return " / ".join(f"{x:.1%}" for x in np.percentile(errors, [50, 90])) if errors else ""
+    return percentiles([getattr(result, field) / result.row.seconds for result in results])
 
 
 def _line(chip: str, family: str, results: Sequence[Result]) -> str:

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from pallas_sim import _options, _run, _simulate, _terminal
+from pallas_sim import _display, _options, _run, _simulate, _terminal
 from pallas_sim._report import Record
 
 
@@ -21,6 +21,9 @@ class Estimate:
     # From its start to its end, with XLA's ops and with what overlaps. Those make it rougher.
     program_seconds: float = 0.0
     program: Record = dataclasses.field(default_factory=Record, repr=False)
+
+    def _repr_html_(self) -> str:
+        return _display.estimate_html(self)
 
 
 def estimate(

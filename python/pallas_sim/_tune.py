@@ -9,7 +9,7 @@ import pickle
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from pallas_sim import _estimate, _jobs, _options, _run, _terminal
+from pallas_sim import _display, _estimate, _jobs, _options, _run, _terminal
 from pallas_sim._errors import UsageError
 from pallas_sim._report import Record
 
@@ -30,6 +30,8 @@ class Trial:
     reason: str | None = None
     message: str = ""
     program_seconds: float | None = None
+    # As in `Estimate`. It is empty for a candidate that was set aside.
+    kernels: list[Record] = dataclasses.field(default_factory=list, repr=False, compare=False)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,6 +60,9 @@ class Tuning:
             lines.append(f"{trial.reason:>17}  {trial.config}: {headline}")
         lines += [f"{'unfinished':>17}  {config}" for config in self.unfinished]
         return "\n".join(map(_terminal.printable, lines))
+
+    def _repr_html_(self) -> str:
+        return _display.tuning_html(self)
 
 
 def tune(
@@ -141,7 +146,9 @@ def _try(problem: bytes, config: bytes) -> Trial:
                 fn, args, pickle.loads(config), options, findings, _run.Role.PRIVATE
             )
         trial, findings = (
-            Trial({}, result.seconds, program_seconds=result.program_seconds),
+            Trial(
+                {}, result.seconds, program_seconds=result.program_seconds, kernels=result.kernels
+            ),
             result.findings,
         )
         if by != "program_seconds":

@@ -85,7 +85,8 @@ def compile_program(original: Callable[..., Any], *args: Any, **kwargs: Any) -> 
         # The program may still look at what it lowered, or compile it again in another run.
         module = call.arguments["computation"] = ir_edits.clone(module)
         ops = _ops_by_name(module)
-    is_timed = has_kernels or shape_only.is_shape_only(module)
+    is_profiled = is_simulated(backend) and current().times_every_program
+    is_timed = has_kernels or is_profiled or shape_only.is_shape_only(module)
     plan = plans.make(current(), module, [device.id for device in devices]) if is_timed else {}
     for dot in ops[_DOT] if has_dots else ():
         host_dots.make_like_mxu(dot, in_runs)
@@ -110,6 +111,7 @@ def compile_program(original: Callable[..., Any], *args: Any, **kwargs: Any) -> 
         host_callbacks = callbacks.holding_errors(host_callbacks, ops[_CUSTOM_CALL], hold)
     kernels = list(filter(kernel_call.is_kernel, ops[_CUSTOM_CALL]))
     graph.number_kernels(kernels)
+    plans.place_operands(kernels, plan)
     if ops["stablehlo.composite"]:
         rewrite.call_composites(module)
     if any(map(dead_kernels_and_pins.is_pinning, ops[_CUSTOM_CALL])):

@@ -27,9 +27,15 @@ def make(target: Target, module: Any, devices: list[int]) -> dict[str, Any]:
         return {"steps": [], "notes": [note], "peak_hbm": {"bytes": 0, "file": "", "line": 0}}
 
 
+def place_operands(kernels: list[Any], made: dict[str, Any]) -> None:
+    """Tells each kernel which operands the plan keeps in VMEM. `kernels` is all, in their order."""
+    for place, operands in made.pop("on_chip", {}).items():
+        kernel_call.set_mark(kernels[place], kernel_call.OPERANDS_ON_CHIP, operands)
+
+
 def register(target: Target, program: Program, made: dict[str, Any]) -> None:
     """The program's kernels must have been registered."""
-    files = {step.get("file", "") for step in _all_steps(made["steps"])}
+    files = {step.get("file", "") for step in all_steps(made["steps"])}
     kernel_call.share_sources(target.session, files - {""})
     calls = list(program.kernel_places.items())
     program.plan_json = json.dumps(made | {"devices": program.devices, "calls": calls})
@@ -52,8 +58,8 @@ def running(target: Target, program: Program) -> Iterator[None]:
         )
 
 
-def _all_steps(steps: list[plan.Step]) -> Iterator[plan.Step]:
+def all_steps(steps: list[plan.Step]) -> Iterator[plan.Step]:
     for step in steps:
         yield step
         for inner in (step.get("loop", []), *step.get("arms", ())):
-            yield from _all_steps(inner)
+            yield from all_steps(inner)

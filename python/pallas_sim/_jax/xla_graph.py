@@ -71,6 +71,8 @@ class _Reader:
         # Those of an estimate, which does not return them.
         self.results: list[Op] = []
         self._known: dict[Any, Op] = {}
+        # The calls that are being inlined, the outermost first.
+        self.calls: tuple[source.Node, ...] = ()
 
     def add(self, op: Op) -> Op:
         self.ops.append(op)
@@ -136,8 +138,9 @@ class _Reader:
         self, node: source.Node, callee: source.Block, operands: list[Op], scope: meshes.Scope
     ) -> list[Op]:
         outer, self._place_of_call = self._place_of_call, self._place_of(node)
+        self.calls += (node,)
         results = self.inline(callee, operands, {}, scope)
-        self._place_of_call = outer
+        self._place_of_call, self.calls = outer, self.calls[:-1]
         return results
 
     def _place_of(self, node: source.Node) -> Callable[[], Place]:
@@ -149,6 +152,7 @@ class _Reader:
         shape = node.once("shapes", lambda: self._shards.results_of(node))[number]
         op = _op(name, operands, shape, node.types[number], facts)
         op.place = self._place_of(node)
+        op.names = functools.partial(xla_facts.names_of, *self.calls, node)
         return op
 
     def _plain(self, node: source.Node, name: str, operands: list[Op], facts: Any) -> Op:
@@ -184,6 +188,7 @@ class _Reader:
             name, operands, (), None, facts | {"result_bytes": size, "has_effect": has_effect}
         )
         whole.place, whole.bodies = self._place_of(node), tuple(bodies)
+        whole.names = functools.partial(xla_facts.names_of, *self.calls, node)
         self.add(whole)
         for number, part in enumerate(parts):
             part.operands = [whole]
@@ -208,6 +213,7 @@ class _Reader:
         self, block: source.Block, arguments: Sequence[Op], captured: _Values, scope: meshes.Scope
     ) -> Body:
         reader = _Reader(self._program, self._shards, self._place_of_call)
+        reader.calls = self.calls
 
         def parameter(outer: Op, number: int | None, is_constant: bool) -> Op:
             facts = {"is_outer": True, "number": number}
