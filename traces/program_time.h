@@ -65,7 +65,7 @@ struct ProgramTime {
   // The file, the line, the name and the bound.
   using OpKey = std::tuple<std::string, int, std::string, std::string>;
 
-  static constexpr size_t kMostEvents = 2000;
+  static constexpr size_t kMostEvents = 1000;
 
   void Merge(const ProgramTime& other);
   // The report's object.

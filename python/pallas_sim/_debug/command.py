@@ -113,6 +113,7 @@ def _run_capture(debugger: Debugger, flags: argparse.Namespace, path: str, entry
     report.timing_only = capture.options.engine.timing_only
     report.merge(session.findings(None))
     report.merge(session.launches(0))
+    report.merge(session.take_programs())
     attachment.end(report)
     problems = _report.write(report, options, Path.cwd())
     _terminal.say(report.describe(_terminal.wants_color(sys.stderr), not flags.quiet))
