@@ -1,4 +1,4 @@
-"""Makes the pictures of the README and of timelines.md, and the output that they quote.
+"""Makes the pictures of the README and of timelines.md, and the output that the pages quote.
 
     python docs/make_pictures.py
 
@@ -44,6 +44,14 @@ def run_example(browser: Browser, example: str, *arguments: str) -> tuple[Page, 
         return page, json.loads(report.read_text())
 
 
+def diff_of(reports: dict[str, Any]) -> str:
+    with tempfile.TemporaryDirectory() as folder:
+        for name, report in reports.items():
+            Path(folder, name).write_text(json.dumps(report))
+        command = [sys.executable, "-m", "pallas_sim", "diff", *reports]
+        return subprocess.check_output(command, cwd=folder, text=True)
+
+
 def source_of(example: str, function: str) -> str:
     text = (ROOT / "examples" / f"{example}.py").read_text()
     [node] = [node for node in ast.parse(text).body if getattr(node, "name", "") == function]
@@ -78,13 +86,18 @@ def main() -> None:
         browser = playwright.chromium.launch(
             executable_path=shutil.which("chromium"), args=["--disable-lcd-text"]
         )
+        reports = {}
         for name in ("single", "double"):
             page, report = run_example(browser, "double_buffering", name)
+            reports[f"{name}.json"] = report
             quote(TIMELINES, f"{name}_source", source_of("double_buffering", name))
             quote(TIMELINES, name, report["kernels"][0]["text"])
             if name == "single":
                 select(page, "wait for sems", nth=3)
             photograph(page, name)
+        analysis = reports["single.json"]["kernels"][0]["text"]
+        quote(ROOT / "docs" / "advice.md", "advice", analysis[analysis.index("  experiments") :])
+        quote(ROOT / "docs" / "slowdowns.md", "diff", diff_of(reports))
 
         page, _ = run_example(browser, "double_buffering")
         photograph(page, "single_then_double")

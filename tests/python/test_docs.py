@@ -56,7 +56,7 @@ def run_command(line):
             assert (ROOT / word).exists(), line
     scripts = [word for word in words if word.endswith(".py")]
     has_script = bool(scripts) and Path(scripts[0]).exists()
-    if program == "pallas-sim" and (has_script or words == ["chips"]):
+    if program == "pallas-sim" and (has_script or words[0] in ("chips", "diff")):
         return run_in_this_process(words)
     if program == "pallas-sim" and words[0] == "run":
         _cli._parser().parse_args(words)
