@@ -21,11 +21,6 @@ double OnTensorCore(Cycles latency, const Context& context) {
                                                : kSubcoreCrossLaneLatency;
 }
 
-double SlotsOfAccess(const ir::Op& op, const Context& context) {
-  const bool shuffles = context.core == CoreKind::kTensorCore && op.Has(Trait::kStridedAccess);
-  return context.registers * (shuffles ? context.chip.tensor_core.shuffled_access_cycles : 1);
-}
-
 }  // namespace
 
 Demand Free(const ir::Op&, const Context&) { return {}; }
@@ -66,26 +61,30 @@ Demand DivideIntegers(const ir::Op& op, const Context& context) {
   return Arithmetic(op, context, context.registers > 0 ? kVectorDivideOps : kScalarDivideOps, 0);
 }
 
-// A division is a reciprocal and a multiplication. A broadcast divisor needs only one reciprocal.
+// A division is a reciprocal, which ALUs refine, and a multiplication. A broadcast divisor needs
+// only one reciprocal.
 Demand DivideFloats(const ir::Op& op, const Context& context) {
   Demand demand = Arithmetic(op, context, 1, 1);
   if (context.registers == 0) return demand;
+  const double refinement = context.chip.tensor_core.division_ops;
   const double reciprocals = std::min(context.last_operand_registers, context.registers);
-  demand[Unit::kVector] = context.registers + reciprocals;
+  demand[Unit::kVector] = context.registers + reciprocals * (1 + refinement);
   demand[Unit::kTranscendental] *= reciprocals / context.registers;
+  // About half of those ops depend on one another.
+  demand.latency += refinement / 2 * static_cast<double>(context.chip.tensor_core.alu_latency);
   return demand;
 }
 
-Demand Load(const ir::Op& op, const Context& context) {
+Demand Load(const ir::Op&, const Context& context) {
   const Chip::TensorCore& core = context.chip.tensor_core;
   return context.registers == 0
              ? OnUnit(Unit::kScalar, 1, static_cast<double>(core.smem_latency))
-             : OnUnit(Unit::kLoad, SlotsOfAccess(op, context), static_cast<double>(core.load_latency));
+             : OnUnit(Unit::kLoad, context.registers, static_cast<double>(core.load_latency));
 }
 
 Demand Store(const ir::Op& op, const Context& context) {
   return context.registers == 0 ? ScalarOp(op, context)
-                                : OnUnit(Unit::kStore, SlotsOfAccess(op, context), 1);
+                                : OnUnit(Unit::kStore, context.registers, 1);
 }
 
 Demand CrossLane(const ir::Op&, const Context& context) {

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "programs/cost/rules.h"
-#include "programs/schedule/knob.h"
+#include "programs/ops/typed_ops.h"
 
 namespace pallas_sim::schedule {
 namespace {
@@ -25,7 +25,8 @@ Demand OfWholeOp(const ir::Op& op, const Chip& chip, CoreKind core) {
   return op.row->cost(op, {chip, core, registers, registers});
 }
 
-// A transpose goes a row at a time, so narrow types are no quicker unless the unit takes them packed.
+// A transpose goes a row at a time, so narrow types are no quicker unless the unit takes them
+// packed.
 Demand OfTranspose(const layout::Step& step, const Chip::TensorCore& core) {
   const int packing = 32 / std::clamp(BitsOf(step.op->Operand(0).type.element), 8, 32);
   const double each = core.transpose_cycles * (core.packed_arithmetic ? 1 : packing);
@@ -33,6 +34,13 @@ Demand OfTranspose(const layout::Step& step, const Chip::TensorCore& core) {
   const double spread = step.count * each / core.cross_lane_units;
   return OnUnit(Unit::kCrossLane, step.count * each,
                 static_cast<double>(core.transpose_latency) + std::max(0.0, square - spread));
+}
+
+double SlotsOfAccess(const layout::Step& step, const Chip::TensorCore& core) {
+  const ir::Op& op = *step.op;
+  const bool is_plain =
+      !step.is_relayout && op.Has(Trait::kAlignedAccess) && LoadOrStoreOp(op).mask == nullptr;
+  return step.count * (is_plain || op.Has(Trait::kConstant) ? 1 : core.shuffled_access_cycles);
 }
 
 }  // namespace
@@ -49,24 +57,22 @@ Demand DemandOf(const layout::Step& step, const layout::RegisterCode& code, cons
       return {};
     case kWholeOp:
       // What is left whole of a TensorCore's reduction only moves its result to the scalar unit.
-      return op.Has(Trait::kReduction) && core == CoreKind::kTensorCore
-                 ? cost::Extract(op, context)
-                 : OfWholeOp(op, chip, core);
+      return op.Has(Trait::kReduction) && core == CoreKind::kTensorCore ? cost::Extract(op, context)
+                                                                        : OfWholeOp(op, chip, core);
     case kCompute:
     case kMatmul:
       return op.row->cost(op, context);
     case kLoad:
-      return cost::Load(op, context);
+      return cost::Load(op, {chip, core, SlotsOfAccess(step, chip.tensor_core)});
     case kStore:
-      return cost::Store(op, context);
+      return cost::Store(op, {chip, core, SlotsOfAccess(step, chip.tensor_core)});
     case kAccumulate:
       return chip.matrix.accumulates ? Demand() : cost::Alu<1>(op, context);
     case kSplat:
     case kAlu:
     case kPack:
-      return cost::Alu<1>(op, context);
     case kShuffleSublanes:
-      return cost::Arithmetic(op, context, Knob("SHUF", 1), 0);
+      return cost::Alu<1>(op, context);
     // Each halving is a rotation and the reduction's own op.
     case kReduceSublanes:
       return cost::Arithmetic(op, context, 2 * std::log2(chip.tensor_core.sublanes), 0);
@@ -105,7 +111,8 @@ double PlainRegisters(const ir::Type& type, const Chip& chip, CoreKind core) {
   if (!type.is_vector() || type.elements() == 0) return 0;
   const int bits = type.element == ElementType::kI1 ? 32 : BitsOf(type.element);
   if (core != CoreKind::kTensorCore) {
-    return static_cast<double>(CeilDiv(type.elements() * bits, std::max(1, chip.sparse_core.lanes) * 32));
+    return static_cast<double>(
+        CeilDiv(type.elements() * bits, std::max(1, chip.sparse_core.lanes) * 32));
   }
   const layout::Target target(chip);
   return static_cast<double>(target.Registers(type.shape, target.Full(std::min(bits, 32))).count());

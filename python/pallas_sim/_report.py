@@ -51,7 +51,7 @@ def program_record(report: _engine.Report) -> Record:
 def write(report: _engine.Report, options: Options, folder: pathlib.Path) -> list[str]:
     """Writes each file that can be written, and returns what went wrong with the others.
 
-    SARIF's paths start from `folder`.
+    SARIF's paths start from the root of the repository that `folder` is in.
     """
     problems = []
     if options.sarif:

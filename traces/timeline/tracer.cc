@@ -287,7 +287,7 @@ void Tracer::OnTransfer(const Core& core, const Transfer& transfer) {
 void Tracer::CountBandwidth(Device& issuer, const Transfer& transfer) {
   const TransferTimes& times = transfer.times;
   for (const Buffer* buffer : {transfer.read.buffer, transfer.write.buffer}) {
-    if (buffer->space != MemorySpace::kHbm) continue;
+    if (!buffer->LoadsHbm()) continue;
     if (Device* owner = DeviceAt(buffer->owner.device)) {
       BandwidthCounter& hbm = owner == &issuer && issuer.is_beside ? owner->hbm_beside : owner->hbm;
       hbm.Add(transfer.started_at, times.flows_at, times.read_at, transfer.bytes);
@@ -309,11 +309,13 @@ void Tracer::DrawLinks(CoreTracks& issuer, const Transfer& transfer) {
     const int next_chip = device + devices_per_chip_;
     while (device < next_chip && !timeline_.Keeps(device)) ++device;
     if (device == next_chip) continue;
-    Pen*& pen = links_[link];
+    const Pen* in_order = links_[{link, false}];
+    const bool overtakes = in_order != nullptr && begin < in_order->cursor();
+    Pen*& pen = links_[{link, overtakes}];
     if (pen == nullptr) {
       const std::string name =
           absl::StrCat("link ", link.forward ? "+" : "-", std::string(1, "xyz"[link.axis]),
-                       " to chip ", link.to_chip);
+                       " to chip ", link.to_chip, overtakes ? ", overtaking" : "");
       pen = &timeline_.AddTrack(
           {.kind = TrackKind::kLink, .device = device, .link = link, .name = name});
     }

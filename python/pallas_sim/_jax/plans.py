@@ -23,11 +23,14 @@ def make(target: Target, module: Any, devices: list[int]) -> dict[str, Any]:
         with module.context:
             return plan.make(xla_graph.read(module, len(devices)), device_for(target, devices))
     except Exception as error:
-        import traceback
-
-        open("/tmp/xla/failures.log", "a").write(traceback.format_exc())  # TEMPORARY
         note = f"XLA's ops are LEFT OUT of one program, which the model cannot read: {error!r:.200}"
         return {"steps": [], "notes": [note], "peak_hbm": {"bytes": 0, "file": "", "line": 0}}
+
+
+def place_operands(kernels: list[Any], made: dict[str, Any]) -> None:
+    """Tells each kernel which operands the plan keeps in VMEM. `kernels` is all, in their order."""
+    for place, operands in made.pop("on_chip", {}).items():
+        kernel_call.set_mark(kernels[place], kernel_call.OPERANDS_ON_CHIP, operands)
 
 
 def register(target: Target, program: Program, made: dict[str, Any]) -> None:
