@@ -31,6 +31,7 @@ inline constexpr std::array kUnrollFactors = {2, 4, 8};
 struct Savings {
   bool operator==(const Savings&) const = default;
 
+  // For the line of the block's largest relayout: if it had none at all.
   float no_relayouts = 0;
   // For the line of the loop whose body the block is, by kUnrollFactors.
   std::array<float, kUnrollFactors.size()> unrolled = {};

@@ -394,17 +394,21 @@ def short_loop_body(edit: Edit, x: jax.Array) -> jax.Array:
     return pl.pallas_call(kernel, Shape((8, 128), F32))(x)
 
 
-@case(Shape((1024, 512), F32), Shape((1024,), F32), edits="no-relayout")
-def row_used_as_column(edit: Edit, x: jax.Array, scales: jax.Array) -> jax.Array:
-    def kernel(x_ref: Any, scales_ref: Any, out: Any) -> None:
-        out[...] = x_ref[...]
+@case(Shape((1024, 256), F32), edits="no-relayout unroll")
+def unaligned_slice(edit: Edit, x: jax.Array) -> jax.Array:
+    is_moved = edit.change == "no-relayout"
+    start = 128 if is_moved else 1
 
-        @pl.loop(0, 64)
+    def kernel(x_ref: Any, out: Any) -> None:
+        out[...] = jnp.zeros_like(out)
+
+        @pl.loop(0, 64, unroll=edit.factor("unroll"))
         def _(_: jax.Array) -> None:
-            out[:, :128] *= scales_ref[...].reshape(-1, 1)
+            out[...] += x_ref[:, start : start + 128] * x_ref[:, :128]
 
-    shape = (-1, 1) if edit.change else (1, -1)
-    return pl.pallas_call(kernel, Shape(x.shape, F32))(x, scales.reshape(shape))
+    # The edit leaves it to XLA to shift the columns, once.
+    x = jnp.concatenate([x[:, :128], x[:, 1:129]], axis=1) if is_moved else x
+    return pl.pallas_call(kernel, Shape((len(x), 128), F32))(x)
 
 
 def on_subcores(kernel: Callable[..., None], out: Any, *scratch: Any) -> Any:

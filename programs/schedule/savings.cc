@@ -12,27 +12,17 @@ namespace {
 
 // Scheduling longer code again would make a kernel's compilation noticeably slower.
 constexpr size_t kMostSteps = 4096;
-constexpr size_t kMostLinesWithRelayouts = 2;
 // Code that keeps one unit this busy has no latency left to hide.
 constexpr double kFull = 0.95;
 
-// Those with the most come first.
-std::vector<const Site*> LinesWithRelayouts(std::span<const int> steps,
-                                            const layout::RegisterCode& code) {
-  std::vector<std::pair<const Site*, double>> counts;
+// Null if there is none.
+const Site* LargestRelayout(std::span<const int> steps, const layout::RegisterCode& code) {
+  const layout::Step* largest = nullptr;
   for (const int index : steps) {
     const layout::Step& step = code.steps[index];
-    if (!step.is_relayout || step.count == 0 || step.op->site == nullptr) continue;
-    const auto line = std::ranges::find_if(
-        counts, [&](const auto& count) { return IsSameLine(count.first, step.op->site); });
-    (line != counts.end() ? *line : counts.emplace_back(step.op->site, 0)).second += step.count;
+    if (step.is_relayout && step.count > (largest != nullptr ? largest->count : 0)) largest = &step;
   }
-  std::ranges::stable_sort(counts, std::greater(), [](const auto& count) { return count.second; });
-  std::vector<const Site*> lines;
-  for (const auto& [site, count] : counts) {
-    if (lines.size() < kMostLinesWithRelayouts) lines.push_back(site);
-  }
-  return lines;
+  return largest != nullptr ? largest->op->site : nullptr;
 }
 
 bool MayGoRound(const ir::Op& op, int64_t times) {
@@ -67,9 +57,10 @@ void NoteSavings(const StraightCode& code, std::span<const int> steps,
     }
   };
 
-  for (const Site* site : LinesWithRelayouts(steps, function.code)) {
+  // A value that is moved into another layout is often moved back, so they all go together.
+  if (const Site* site = LargestRelayout(steps, function.code)) {
     FunctionFacts facts = function;
-    facts.line_without_relayouts = site;
+    facts.are_relayouts_free = true;
     note(site, facts, rounds, [](Savings& savings) -> float& { return savings.no_relayouts; });
   }
   if (std::ranges::max(busy) >= kFull * cycles) return;

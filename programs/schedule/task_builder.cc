@@ -120,8 +120,7 @@ class TaskBuilder {
       }
       needs.push_back(need);
     }
-    const bool is_free =
-        step.is_relayout && IsSameLine(step.op->site, function_.line_without_relayouts);
+    const bool is_free = step.is_relayout && function_.are_relayouts_free;
     const cost::Demand demand =
         is_free ? cost::Demand() : DemandOf(step, function_.code, function_.chip, function_.core);
     if (demand[Unit::kMatrix] > 0 || step.op->effect() == Effect::kUnitState) {

@@ -19,13 +19,9 @@ struct FunctionFacts {
   std::span<const int> roots;
   // By step, whether other straight code reads its result.
   std::vector<bool> is_read_elsewhere;
-  // For an experiment: the relayouts of this line cost nothing.
-  const Site* line_without_relayouts = nullptr;
+  // For an experiment of the advice.
+  bool are_relayouts_free = false;
 };
-
-inline bool IsSameLine(const Site* a, const Site* b) {
-  return a != nullptr && b != nullptr && a->line == b->line && a->file == b->file;
-}
 
 // How often a loop's body is written out before the loop goes round.
 struct Rounds {

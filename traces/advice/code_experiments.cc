@@ -2,8 +2,10 @@
 #include <map>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "traces/advice/experiments.h"
 #include "traces/words.h"
 
@@ -34,6 +36,25 @@ std::map<FileAndLine, EditableLine> LinesWithSavings(const Tape& tape) {
   return lines;
 }
 
+// The lines with relayouts in the blocks that would lose theirs, that of the largest first.
+std::string PlacesOfRelayouts(const Tape& tape, const EditableLine& line) {
+  constexpr size_t kMostNamed = 3;
+  std::vector<std::string> places = {Place(line.site)};
+  for (const auto& [work, savings] : line.savings) {
+    for (const Work::Line& other : tape.works[work].lines) {
+      const std::string place = Place(other.site);
+      if (other.registers.relayouts > 0 && std::ranges::count(places, place) == 0) {
+        places.push_back(place);
+      }
+    }
+  }
+  if (places.size() > kMostNamed) {
+    places[kMostNamed] = "further lines";
+    places.resize(kMostNamed + 1);
+  }
+  return absl::StrJoin(places, " and ");
+}
+
 template <typename Field>
 Cycles GainOf(Bench& bench, const EditableLine& line, Field field) {
   std::vector<double> saved(bench.tape().works.size());
@@ -61,11 +82,12 @@ void TryChangingCode(Bench& bench, std::vector<Suggestion>& found) {
 
     const Cycles gain = GainOf(bench, line, [](const Savings& one) { return one.no_relayouts; });
     if (gain < bench.least_gain()) continue;
-    found.push_back({.change = "no-relayout",
-                     .site = line.site,
-                     .gain = gain,
-                     .what = absl::StrCat("get rid of the relayout at ", place,
-                                          ": keep its values in the shape that the line needs")});
+    found.push_back(
+        {.change = "no-relayout",
+         .site = line.site,
+         .gain = gain,
+         .what = absl::StrCat("get rid of the relayouts at ", PlacesOfRelayouts(bench.tape(), line),
+                              ", as by slicing at multiples of (8, 128)")});
   }
 }
 

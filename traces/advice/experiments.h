@@ -10,7 +10,7 @@ namespace pallas_sim::traces::advice {
 
 // Earlier starts, later waits, more buffers, a prefetch across grid steps, and no second fetch.
 void TryMovingCopies(Bench& bench, std::vector<Suggestion>& found);
-// A loop unrolled, and the relayouts of a line gone.
+// A loop unrolled, and the relayouts of a block of code gone.
 void TryChangingCode(Bench& bench, std::vector<Suggestion>& found);
 // Fewer and larger steps of a grid.
 void TryLargerBlocks(Bench& bench, std::vector<Suggestion>& found);

@@ -89,8 +89,8 @@ class _Instructions:
     def of(self, events: list[dict[str, Any]]) -> Iterator[_xspace.Event]:
         turns: dict[tuple[int, _Key], Iterator[int]] = collections.defaultdict(itertools.count)
         for event in events:
-            name, device = event["name"], event["device"]
-            key = None if event["kind"] == "kernel" else name, *event["site"].values()
+            name, device, site = event["name"], event["device"], event["site"]
+            key = None if event["kind"] == "kernel" else name, site["file"], site["line"]
             # One line makes several steps if it is traced several times, and they run in turn.
             steps = self._steps.get(key, [{}])
             turn = next(turns[device, key]) % len(steps)
@@ -114,7 +114,7 @@ def _instruction(event: dict[str, Any], step: dict[str, Any], number: int) -> _x
     else:
         uses_mxu = name.startswith(("matmul", "convolution", "ragged_dot"))
         opcode, category = "fusion", "convolution fusion" if uses_mxu else "loop fusion"
-    file, line = event["site"].values()
+    file, line = event["site"]["file"], event["site"]["line"]
     return _xspace.Instruction(
         f"{name}.{number}",
         opcode,
