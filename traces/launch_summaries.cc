@@ -1,18 +1,42 @@
 #include "traces/launch_summaries.h"
 
 #include <algorithm>
+#include <cstdlib>
 
 namespace pallas_sim::traces {
+
+// From the launch of its kernel that was replayed and is nearest in length.
+void LaunchSummaries::BorrowAdvice(LaunchSummary& launch) const {
+  if (launch.advice != nullptr || launch.halted) return;
+  const auto distance = [&](const Advice& advice) {
+    return std::abs(advice.cycles - launch.analysis->cycles);
+  };
+  for (int64_t repeat = 0; repeat < effort().launches; ++repeat) {
+    const auto found = summary_of_launch_.find({launch.call, repeat});
+    if (found == summary_of_launch_.end()) return;
+    const std::shared_ptr<const Advice>& advice = summaries_[found->second].advice;
+    if (advice == nullptr) continue;
+    if (launch.advice == nullptr || distance(*advice) < distance(*launch.advice)) {
+      launch.advice = advice;
+    }
+  }
+}
 
 std::vector<LaunchSummary> LaunchSummaries::Launches(size_t skip) const {
   const std::lock_guard lock(mutex_);
   std::vector<LaunchSummary> launches(
       summaries_.begin() + static_cast<ptrdiff_t>(std::min(skip, summaries_.size())),
       summaries_.end());
+  for (LaunchSummary& launch : launches) BorrowAdvice(launch);
   std::ranges::stable_sort(launches, {}, [](const LaunchSummary& launch) {
     return std::pair(launch.latest_begin, launch.analysis->device);
   });
   return launches;
+}
+
+int64_t LaunchSummaries::TakeHbmBytes(int device) {
+  const std::lock_guard lock(mutex_);
+  return std::exchange(devices_[device].hbm_bytes, 0);
 }
 
 // Devices that do not communicate come one by one, in any order, so every figure here is a maximum
@@ -33,7 +57,14 @@ void LaunchSummaries::Add(const LaunchKey& key, const LaunchTally& tally) {
     const Launch& launch = device->launch;
     ++summary.devices;
     summary.halted |= launch.halted;
-    summary.latest_begin = std::max(summary.latest_begin, launch.begin);
+    // A launch beside the TensorCore may begin before earlier ones, but keeps its place after them.
+    Device& known = devices_[launch.device];
+    known.latest_begin = std::max(known.latest_begin + 1, launch.begin);
+    summary.latest_begin = std::max(summary.latest_begin, known.latest_begin);
+    if (const auto moved = tally.hbm_bytes_of_device.find(launch.device);
+        moved != tally.hbm_bytes_of_device.end()) {
+      known.hbm_bytes += moved->second;
+    }
     summary.peak_vmem_bytes = std::max(summary.peak_vmem_bytes, launch.peak_vmem_bytes);
     if (const std::pair rank(launch.end - launch.begin, -launch.device); rank > worst) {
       worst = rank;
@@ -53,6 +84,9 @@ void LaunchSummaries::Add(const LaunchKey& key, const LaunchTally& tally) {
   }
   summary.analysis = *same;
   summary.begin = slowest->launch.begin;
+  summary.call = key.first;
+  const bool is_taped = tally.tape != nullptr && !summary.halted;
+  summary.advice = is_taped ? advisor_.Advise(*tally.tape, summary) : nullptr;
 }
 
 }  // namespace pallas_sim::traces

@@ -154,6 +154,7 @@ std::shared_ptr<Allocation> LaunchMemory::NewAllocation(int index, const CoreId&
   allocation->index = index;
   allocation->name = spec.name;
   allocation->space = spec.space;
+  allocation->is_kept_on_chip = spec.is_kept_on_chip;
   allocation->type = spec.type;
   allocation->tile = spec.tile;
   allocation->scoped = spec.scoped;
@@ -319,7 +320,7 @@ void LaunchMemory::Close(const MemoryGate& launcher, bool halted) {
       launcher.CloseOutput(*instances_[index].all.front(), /*reports=*/!halted,
                            result.undefined.get());
     }
-    if (timing_only && result.data != nullptr) {
+    if (timing_only && result.data != nullptr && !spec.needs_values) {
       std::memset(result.data, kNotComputed, result.bytes());
     }
   }

@@ -70,6 +70,8 @@ class Report {
   void Merge(const Report& other);
   // Says of all that is here so far where it comes from, such as "a child process".
   void SetOrigin(const std::string& origin, bool nested);
+  // Gives the key to each launch that is here so far, unless it has it.
+  void MarkLaunches(const std::string& key, const std::string& value);
 
   // Writes report version 1.
   void Write(OutputFile& file) const;
@@ -83,6 +85,7 @@ class Report {
   std::vector<ReportedFinding> findings;
   // Launches that went alike share one entry.
   std::vector<Launch> launches;
+  ProgramTime program;
   // See FindingLog::rules.
   std::map<std::string, bool> rules;
   // See FindingLog::explorations.

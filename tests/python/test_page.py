@@ -7,6 +7,7 @@ import sys
 
 import covered_kernels
 import jax
+import jax.numpy as jnp
 import ordered_kernels
 import pytest
 import sample_kernels
@@ -14,6 +15,7 @@ import timeline_kernels as kernels
 from jax.experimental import pallas as pl
 from playwright.sync_api import expect, sync_playwright
 from sample_kernels import TILE
+from timed_kernels import on_sparse_cores
 from timeline_kernels import STEPS, line_of
 
 import pallas_sim
@@ -113,6 +115,18 @@ def test_the_summary_and_the_source_say_where_the_cycles_go(open_page, stepped):
     expect(marked_line(page)).to_contain_text("copy.wait()")
     stalled = marked_line(page).locator("td").nth(1).inner_text()
     assert int(stalled.replace(",", "")) > 1000
+
+
+def test_the_source_gives_each_lines_registers_relayouts_and_spills(page_of):
+    page = page_of(kernels.registers)
+
+    def figures(text):
+        cells = page.locator("#source tr", has_text=text).locator("td").all_inner_texts()
+        return [int(cell.replace(",", "") or 0) for cell in cells[2:5]]
+
+    assert figures("x_ref[...] * 2") == [2 * 256, 0, pytest.approx(256, abs=64)]
+    registers, relayouts, _ = figures("shifted_ref[1:, :]")
+    assert registers > relayouts > 0
 
 
 def test_the_source_marks_the_lines_and_arms_that_never_ran(page_of):
@@ -292,3 +306,18 @@ def test_a_witness_has_a_timeline_of_its_own_in_which_the_copy_is_late(page_of):
     plain, witness = ([part["width"] for part in stretches(f, "copy")] for f in page.frames)
     assert plain == []
     assert max(witness) > 400
+
+
+def test_the_page_gives_the_programs_total_and_folds_subcores_that_do_the_same(page_of):
+    def program():
+        rows, x = jnp.zeros((1024, 128)), jnp.ones((256, 256))
+        jax.jit(lambda rows, x: (on_sparse_cores(rows), x @ x))(rows, x)
+
+    page = page_of(program)
+    expect(page.locator("#program h2")).to_contain_text("The whole program")
+    expect(page.locator("#program")).to_contain_text("saved by running side by side")
+    assert stretches(page, "xla")
+    page.select_option("#level", index=0)
+    folded = page.locator("#sheet").bounding_box()["height"]
+    page.uncheck("#fold")
+    assert page.locator("#sheet").bounding_box()["height"] == folded + 31 * 20

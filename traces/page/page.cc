@@ -10,6 +10,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "host/source_files.h"
+#include "traces/advice/advice_text.h"
 #include "traces/kernel_report.h"
 #include "traces/verdict.h"
 #include "traces/web_files.h"
@@ -20,6 +21,7 @@ namespace {
 
 constexpr int kDataVersion = 1;
 constexpr size_t kMostKernels = 200;
+constexpr size_t kMostOps = 200;
 // Around each line that the page names. The rest of the author's files stays out of it.
 constexpr int kLinesOfContext = 4;
 
@@ -53,15 +55,26 @@ Json ToJson(const Kernel& kernel, const Chip& chip) {
   json["total_cycles"] = kernel.cycles;
   json["begin"] = launch.begin;
   json["bound_words"] = bound.words;
-  json["advice"] = bound.advice;
+  json["advice_lines"] = AdviceInWords(launch, chip, bound.advice);
   Json& lines = json["lines"] = Json::array();
   for (const Analysis::Line& line : launch.analysis->lines) {
     if (line.site == nullptr) continue;
     lines.push_back({{"file", line.site->file},
                      {"line", line.site->line},
                      {"busy", line.busy},
-                     {"stalled", line.stalled}});
+                     {"stalled", line.stalled},
+                     {"register_ops", line.registers.ops},
+                     {"relayouts", line.registers.relayouts},
+                     {"spills", line.registers.spills}});
   }
+  return json;
+}
+
+Json ProgramJson(const ProgramTime& program) {
+  Json json = Json::parse(program.ToJson());
+  json.erase("timeline");
+  Json& ops = json["ops"];
+  if (ops.size() > kMostOps) ops.erase(ops.begin() + kMostOps, ops.end());
   return json;
 }
 
@@ -160,6 +173,7 @@ Json DataOf(PageContent& content) {
   for (size_t i = 0; i < std::min(kernels.size(), kMostKernels); ++i) {
     data["kernels"].push_back(ToJson(kernels[i], content.chip));
   }
+  data["program"] = ProgramJson(content.program);
   data["mesh_places"] = std::vector(content.mesh_places.begin(), content.mesh_places.end());
   data["findings"] = std::move(content.findings);
   data["captions"] = std::move(content.timeline["captions"]);
