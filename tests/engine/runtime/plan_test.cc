@@ -10,7 +10,7 @@ namespace {
 
 constexpr double kHbmBytesPerCycle = 10;
 
-std::string Op(int cycles, int bytes = 0, const char* more = "") {
+std::string OpStep(int cycles, int bytes = 0, const char* more = "") {
   return absl::StrCat(R"({"name": "op", "bound": "", "file": "", "line": 0, "count": 1, )", more,
                       R"("flops": 0, "cycles": )", cycles, R"(, "hbm_bytes": )", bytes, "}");
 }
@@ -34,25 +34,26 @@ Cycles LengthOf(const std::string& steps, const std::vector<int>& kernels, doubl
 }
 
 TEST(PlanWalk, AnUncountedLoopGoesRoundOnceForEachLaunch) {
-  const std::string steps = absl::StrCat(R"({"loop": [)", Op(7), R"(, {"kernel": 1}]},)", Op(1));
+  const std::string steps =
+      absl::StrCat(R"({"loop": [)", OpStep(7), R"(, {"kernel": 1}]},)", OpStep(1));
   EXPECT_EQ(LengthOf(steps, {}), 1);
   EXPECT_EQ(LengthOf(steps, {1, 1, 1}), 3 * 107 + 1);
 }
 
 TEST(PlanWalk, WorkSideBySideIsLateByWhatHbmCannotMove) {
-  const std::string steps = R"({"kernel": 0, "beside": true},)" + Op(100, 800);
+  const std::string steps = R"({"kernel": 0, "beside": true},)" + OpStep(100, 800);
   EXPECT_EQ(LengthOf(steps, {0}, 200), 100);
   EXPECT_EQ(LengthOf(steps, {0}, 700), 150);
 }
 
 TEST(PlanWalk, AnOpWaitsForTheLaunchThatItNeeds) {
-  const std::string steps = R"({"kernel": 0, "beside": true},)" + Op(30, 0, R"("after": [0],)");
+  const std::string steps = R"({"kernel": 0, "beside": true},)" + OpStep(30, 0, R"("after": [0],)");
   EXPECT_EQ(LengthOf(steps, {0}), 130);
 }
 
 TEST(Plan, OneThatIsWrongIsRefused) {
   for (const std::string& steps :
-       {Op(-1), Op(1, 0, R"("after": [0],)"), std::string(R"({"loop": [], "trips": 0})")}) {
+       {OpStep(-1), OpStep(1, 0, R"("after": [0],)"), std::string(R"({"loop": [], "trips": 0})")}) {
     EXPECT_FALSE(PlanOf(steps).ok()) << steps;
   }
 }
