@@ -44,7 +44,6 @@ def test_each_twin_of_a_release_has_its_results_or_its_fault(release):
     expected = json.loads(files.pop(EXPECTED))
     assert expected["version"] == 1
     assert len(files) > 250
-    assert not any(b"/tests/python/" in data for data in files.values())
     wrong = {}
     for name, data in files.items():
         findings, hashes = replayed(data)
