@@ -32,10 +32,18 @@ def changes(launch):
     return [advice.change for advice in launch.advice]
 
 
-@pytest.mark.parametrize("name", slow_kernels.CASES)
+@pytest.mark.parametrize("name", sorted(slow_kernels.CASES.keys() - {"unaligned_slice"}))
 def test_following_the_first_advice_gains_what_it_predicts(name):
     first = next(follow_advice["follow"](slow_kernels.CASES[name], launch_of(name), "v6e"))
     assert first.measured == pytest.approx(first.predicted, rel=0.2)
+
+
+def test_the_gain_of_an_aligned_slice_is_understated():
+    """The edit saves more than the relayouts, which are all that the experiment takes away."""
+    name = "unaligned_slice"
+    first = next(follow_advice["follow"](slow_kernels.CASES[name], launch_of(name), "v6e"))
+    assert first.change == "no-relayout"
+    assert first.measured / 2 < first.predicted < first.measured
 
 
 def test_advice_names_the_line_the_buffer_and_the_wait():
