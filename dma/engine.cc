@@ -36,6 +36,7 @@ void DmaEngine::Start(Core& core, Transfer& transfer, Lateness lateness) {
   transfer.id = NextId(core.id.device);
   transfer.issuer = core.id;
   transfer.started_at = core.now;
+  if (core.launch != nullptr) fabric_.NoteLaunch(core.id.device, core.launch->begin);
   transfer.times = fabric_.Book(transfer, Jitter(transfer.id));
   DCHECK(transfer.on_written != nullptr && transfer.bytes >= 0);
   DCHECK(core.now <= transfer.times.read_at && transfer.times.read_at <= transfer.times.written_at);

@@ -59,6 +59,7 @@ struct Hbm {
   Port port;
   // The bytes read less the bytes written, as far as they have yet to meet the other kind.
   double unmatched_bytes = 0;
+  Cycles launch_begin = 0;
   // When the latest write's data moves.
   double write_begin = 0;
   double write_end = 0;
@@ -303,6 +304,11 @@ TransferTimes Fabric::Book(const Transfer& transfer, Cycles extra_latency) {
       break;
   }
   return state_->BookLocal(transfer, start);
+}
+
+void Fabric::NoteLaunch(int device, Cycles begin) {
+  Hbm& hbm = state_->devices[device].hbm;
+  if (std::exchange(hbm.launch_begin, begin) != begin) hbm.unmatched_bytes = 0;
 }
 
 void Fabric::SwapPorts(int device, Fabric& other) {

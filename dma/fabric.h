@@ -19,6 +19,8 @@ class Fabric {
   // For a transfer that starts at `transfer.started_at`, delayed by `extra_latency`. One subcore's
   // pushes and scatters end in order.
   TransferTimes Book(const Transfer& transfer, Cycles extra_latency);
+  // What earlier launches have read and written then has no bearing on a device's HBM.
+  void NoteLaunch(int device, Cycles begin);
   Cycles SignalLatency(const CoreId& from, const CoreId& to) const;
   // Exchanges what is booked on one device's own ports.
   void SwapPorts(int device, Fabric& other);

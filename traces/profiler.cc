@@ -129,7 +129,7 @@ void Profiler::OnLaunchBegin(const Core& launcher, const Launch& launch) {
   if (tally == nullptr) {
     tally = std::make_unique<LaunchTally>();
     if (launch.repeat < summaries_.effort().launches) {
-      tally->tape = std::make_unique<advice::TapeWriter>(launch, summaries_.effort(), slot());
+      tally->tape = std::make_unique<advice::TapeWriter>(summaries_.effort(), slot());
     }
   }
   ++tally->running;

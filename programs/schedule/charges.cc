@@ -151,7 +151,11 @@ void ChargeCode(const StraightCode& code, std::span<const int> steps,
     const ir::Op* last = pieces[i].ops.back();
     const bool ends_code = i + 1 == pieces.size();
     if (!ends_code && last->effect() != Effect::kStep) continue;
-    const double time = ends_code ? once.schedule.cycles : shares.at(last).end;
+    // A loop without a round has no tasks.
+    const auto own = shares.find(last);
+    const double time = ends_code             ? once.schedule.cycles
+                        : own != shares.end() ? own->second.end
+                                              : 0;
     const Cycles due = std::max(charged, static_cast<Cycles>(std::ceil(time * scale - 1e-6)));
     Blame(pieces.subspan(first, i + 1 - first), due - std::exchange(charged, due), shares);
     first = i + 1;

@@ -60,7 +60,11 @@ std::vector<Life> FindLives(const Tasks& tasks) {
     for (const Need& need : tasks[i].needs) {
       if (!need.reads_result) continue;
       Life& read = lives[need.task];
-      read.first_read = std::min(read.first_read, life.begin);
+      // An MXU takes weights in as they come. For any other reader they have to be made ahead.
+      const double ahead = tasks[i].unit == Unit::kMatrix || need.share < 1
+                               ? 0
+                               : need.At(0) * (read.end - read.begin);
+      read.first_read = std::min(read.first_read, life.begin - ahead);
       read.last_read = std::max(read.last_read, life.begin);
       read.end_of_reads = std::max(read.end_of_reads, life.end);
     }

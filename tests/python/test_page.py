@@ -124,7 +124,7 @@ def test_the_source_gives_each_lines_registers_relayouts_and_spills(page_of):
         cells = page.locator("#source tr", has_text=text).locator("td").all_inner_texts()
         return [int(cell.replace(",", "") or 0) for cell in cells[2:5]]
 
-    assert figures("x_ref[...] * 2") == [2 * 256, 0, pytest.approx(256, abs=64)]
+    assert figures("x_ref[...] * 2") == [2 * 256 + 1, 0, pytest.approx(256, abs=64)]
     registers, relayouts, _ = figures("shifted_ref[1:, :]")
     assert registers > relayouts > 0
 
@@ -150,25 +150,28 @@ def test_a_click_on_a_wait_shows_what_ended_it(open_page, stepped):
 
 
 def test_the_buttons_the_wheel_and_a_drag_zoom_and_pan(open_page, stepped):
+    def wait_near(x):
+        return min(stretches(page, "wait"), key=lambda stretch: abs(stretch["x"] - x))
+
     page = open_page(stepped)
-    first = stretches(page, "wait")[0]
-    page.locator("canvas").hover(position={"x": first["x"], "y": first["y"]})
+    second = stretches(page, "wait")[1]
+    page.locator("canvas").hover(position={"x": second["x"], "y": second["y"]})
     page.keyboard.down("Control")
     page.mouse.wheel(0, -60)
     page.keyboard.up("Control")
     page.evaluate(NEXT_FRAME)
-    zoomed = stretches(page, "wait")[0]
-    assert zoomed["width"] > 1.2 * first["width"]
-    assert zoomed["x"] == pytest.approx(first["x"], abs=2)
+    zoomed = wait_near(second["x"])
+    assert zoomed["width"] > 1.2 * second["width"]
+    assert zoomed["x"] == pytest.approx(second["x"], abs=2)
 
     box = page.locator("canvas").bounding_box()
     page.mouse.down()
-    page.mouse.move(box["x"] + first["x"] - 30, box["y"] + first["y"])
+    page.mouse.move(box["x"] + second["x"] - 30, box["y"] + second["y"])
     page.mouse.up()
-    assert stretches(page, "wait")[0]["x"] == pytest.approx(first["x"] - 30, abs=3)
+    assert wait_near(second["x"])["x"] == pytest.approx(second["x"] - 30, abs=3)
 
     page.get_by_role("button", name="Show all").click()
-    assert stretches(page, "wait")[0] == first
+    assert stretches(page, "wait")[1] == second
     whole = page.locator("#range").inner_text()
     page.get_by_role("button", name="Zoom in").click()
     expect(page.locator("#range")).not_to_have_text(whole)

@@ -30,7 +30,8 @@ def count_of(program, name):
 
 def test_xlas_ops_count_for_the_program_and_not_for_the_kernels():
     alone, after = (pallas_sim.estimate(f, X) for f in (mapped, lambda x: mapped(x @ x)))
-    assert alone.program_seconds == alone.seconds == after.seconds
+    # The product stays in VMEM, which spares the kernel its reads.
+    assert alone.program_seconds == alone.seconds > after.seconds
     product, launch = after.program.timeline
     assert (product.name, product.begin, launch.begin) == ("matmul", 0, product.cycles)
     assert after.program.cycles == product.cycles + after.cycles
@@ -91,10 +92,10 @@ def test_a_kernel_waits_for_the_sparse_cores_result_and_an_independent_one_goes_
 
 
 def test_both_kinds_of_core_share_hbm():
-    rows, x = shape(1 << 15, 1024, dtype=jnp.float32), shape(8192, 8192)
+    rows, x = shape(1 << 15, 1024, dtype=jnp.float32), shape(16384, 8192)
     program = pallas_sim.estimate(lambda r, x: (on_sparse_cores(r), x + 1), rows, x).program
     assert "HBM is shared" in [event.name for event in events(program, "wait")]
-    assert program.seconds > 4 * 2**27 / 1.64e12
+    assert program.seconds > 6 * 2**27 / 1.64e12
     assert program.cycles < program.kernel_cycles + program.xla_cycles
 
 

@@ -77,8 +77,7 @@ Access Modelled(const Access& access, Buffer& buffer, View& view) {
 }  // namespace
 
 struct TapeWriter::BufferNote : Note {
-  // A buffer can outlive its launch.
-  std::pair<int64_t, int64_t> launch = {-1, -1};
+  std::shared_ptr<const char> seal;
   int index = 0;
   int64_t accesses = 0;
   bool is_copied = false;
@@ -88,7 +87,7 @@ struct TapeWriter::BufferNote : Note {
 };
 
 struct TapeWriter::SemaphoreNote : Note {
-  std::pair<int64_t, int64_t> launch = {-1, -1};
+  std::shared_ptr<const char> seal;
   size_t ledger = 0;
 };
 
@@ -115,11 +114,15 @@ TapeWriter::TrackState& TapeWriter::StateOf(const Core& core) {
 
 TapeWriter::BufferNote& TapeWriter::NoteOf(const Buffer& buffer) {
   auto& note = buffer.notes.FindOrAdd<BufferNote>(slot_);
-  if (std::exchange(note.launch, launch_) == launch_) return note;
+  if (note.seal == seal_) return note;
+  note.seal = seal_;
+  note.accesses = 0;
+  note.is_copied = false;
   note.index = static_cast<int>(tape_.buffers.size());
   note.track = nullptr;
   Buffer& model = tape_.buffers.emplace_back().model;
   model.space = buffer.space;
+  model.is_kept_on_chip = buffer.is_kept_on_chip;
   model.owner = buffer.owner;
   model.index = buffer.index;
   model.type = buffer.type;
@@ -132,7 +135,8 @@ TapeWriter::BufferNote& TapeWriter::NoteOf(const Buffer& buffer) {
 
 TapeWriter::Ledger& TapeWriter::LedgerOf(const Semaphore& semaphore, int64_t change) {
   auto& note = semaphore.notes.FindOrAdd<SemaphoreNote>(slot_);
-  if (std::exchange(note.launch, launch_) != launch_) {
+  if (note.seal != seal_) {
+    note.seal = seal_;
     note.ledger = ledgers_.size();
     ledgers_.push_back({.opening = semaphore.issued - semaphore.consumed - change});
   }

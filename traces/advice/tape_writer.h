@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <tuple>
 #include <utility>
@@ -16,8 +17,7 @@ namespace pallas_sim::traces::advice {
 // Takes down one launch, on the devices that run it together. Its observer hands it their events.
 class TapeWriter {
  public:
-  TapeWriter(const Launch& launch, const Effort& effort, ObserverSlot slot)
-      : launch_(launch.call, launch.repeat), effort_(effort), slot_(slot) {}
+  TapeWriter(const Effort& effort, ObserverSlot slot) : effort_(effort), slot_(slot) {}
 
   // Why it has stopped, as a clause. Empty if it has not.
   const std::string& refusal() const { return refusal_; }
@@ -76,7 +76,9 @@ class TapeWriter {
   void Settle(Ledger& ledger);
   void CountEvent();
 
-  const std::pair<int64_t, int64_t> launch_;
+  // Buffers and semaphores outlive a writer, and one launch can have several. Its notes on them
+  // hold on to this, so that no later writer can take them for its own.
+  const std::shared_ptr<const char> seal_ = std::make_shared<const char>();
   const Effort effort_;
   const ObserverSlot slot_;
   std::string refusal_;
