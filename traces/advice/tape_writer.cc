@@ -345,7 +345,9 @@ void TapeWriter::Settle(Ledger& ledger) {
 }
 
 const Tape& TapeWriter::Finish() {
-  for (TrackState& state : states_) CloseTouches(state);
+  for (TrackState& state : states_) {
+    if (state.track != nullptr) CloseTouches(state);
+  }
   for (Ledger& ledger : ledgers_) Settle(ledger);
   return tape_;
 }
