@@ -23,7 +23,7 @@ Seconds = Mapping[str, float]
 
 
 def is_scored(row: Row) -> bool:
-    return not row.is_autotuned and not row.is_wall_time
+    return row.how_measured.startswith("device") and not row.is_autotuned
 
 
 def left_out(rows: Sequence[Row], refits: bool = True) -> dict[str, float | str]:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ from benchmarks.timing.rows import Row
 from pallas_sim import _engine
 from pallas_sim._jax import shape_only, target
 
-_BUILDERS = {
+_BUILDERS: dict[str, Callable[[Row], Program]] = {
     name: build
     for module in (tokamax, jax_docs, jax_ops, described, corpus, tutorial)
     for name, build in module.BUILDERS.items()

@@ -54,7 +54,7 @@ class HaltedError(Exception):
 @dataclasses.dataclass(frozen=True)
 class Replay:
     # The report's entry for each launch.
-    launches: list[dict[str, Any]]
+    launches: list[_report.Record]
     # With XLA's ops, at the cost that they had when the program was lowered.
     program_seconds: float
 

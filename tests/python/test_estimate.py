@@ -128,7 +128,8 @@ def routed(x, table):
 def test_a_kernels_small_result_steers_a_later_kernel(tiles):
     estimate = pallas_sim.estimate(routed, np.full((8, 128), tiles - 2, np.int32), TABLE)
     alone = pallas_sim.estimate(gather_tiles, count(tiles), INDICES, TABLE)
-    assert estimate.kernels[2].cycles == alone.cycles
+    # XLA leaves the count that it has cut out in VMEM, which saves a few cycles.
+    assert estimate.kernels[2].cycles == pytest.approx(alone.cycles, abs=10)
 
 
 def test_an_argument_that_a_steering_kernel_needs_is_named():

@@ -95,7 +95,9 @@ def test_an_optional_patch_that_breaks_every_kernel_is_found_and_left_out(monkey
 
 def test_an_op_that_changes_its_meaning_fails_the_self_test(monkeypatch):
     text_of = kernel_call._generic_form
-    monkeypatch.setattr(kernel_call, "_generic_form", lambda b: text_of(b).replace("addf", "subf"))
+    monkeypatch.setattr(
+        kernel_call, "_generic_form", lambda *args: text_of(*args).replace("addf", "subf")
+    )
     assert "(a matmul over a grid: the values are wrong)" in trial.judge().failure
 
 

@@ -73,6 +73,7 @@ def _grouped_matmul(row: Row) -> Program:
     config = row.config
     m, k, n, dtype = (config[key] for key in ("m", "k", "n", "dtype"))
     sizes = np.array(config["group_sizes"], np.int32)
+    shapes: tuple[tuple[int, ...], ...]
     if row.kernel == "tgmm":
         multiply, shapes = _megablox.tgmm, ((k, m), (m, n), (len(sizes), k, n))
     else:
