@@ -40,8 +40,8 @@ def _keep_first_kernel(request: pytest.FixtureRequest, monkeypatch: pytest.Monke
     folder: Path = request.config.getoption("--collect-kernels")
     read_kernel = kernel_call.read_kernel
 
-    def keep(op: Any, default_vmem_limit: int | None) -> None:
-        text = read_kernel(op, default_vmem_limit).ir
+    def keep(*args: Any) -> None:
+        text = read_kernel(*args).ir
         if "core_type<sc_" not in text:
             chip = target.current().session.chip().name
             without_lines = re.sub(r"(?m)^#loc.*| loc\(.*?\)", "", text)

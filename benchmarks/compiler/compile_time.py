@@ -16,12 +16,18 @@ from typing import Any
 
 
 @functools.cache
-def _session(package: Path, chip: str) -> tuple[Any, Any]:
+def _engine(package: Path) -> Any:
     [library] = package.glob("_engine.*so")
     found = importlib.util.spec_from_file_location("_engine", library)
     assert found is not None and found.loader is not None
     engine: Any = importlib.util.module_from_spec(found)
     found.loader.exec_module(engine)
+    return engine
+
+
+@functools.cache
+def _session(package: Path, chip: str) -> tuple[Any, Any]:
+    engine = _engine(package)
     options = engine.SessionOptions()
     options.chip = chip
     return engine, engine.open_session(options)

@@ -74,13 +74,19 @@ TEST(ListSchedule, NoUnitDoesTwoThingsAtOnceAndNoOpComesBeforeItsInput) {
   }
 }
 
+// A list schedule is greedy, so a slightly different order can cost or gain much in a single case.
 TEST(ListSchedule, SlicesTakeAboutAsLongAsSingleRegisters) {
+  constexpr int kTrials = 30;
   std::mt19937 random(2);
-  for (int trial = 0; trial < 30; ++trial) {
+  double differences = 0;
+  for (int trial = 0; trial < kTrials; ++trial) {
     const Tasks tasks = RandomTasks(random, 256);
-    const double exact = ListSchedule(RegisterByRegister(tasks)).cycles;
-    ASSERT_NEAR(ListSchedule(tasks).cycles, exact, 0.1 * exact) << "trial " << trial;
+    const double ratio =
+        ListSchedule(tasks).cycles / ListSchedule(RegisterByRegister(tasks)).cycles;
+    ASSERT_NEAR(ratio, 1, 0.25) << "trial " << trial;
+    differences += std::abs(ratio - 1);
   }
+  EXPECT_LT(differences / kTrials, 0.04);
 }
 
 TEST(ListSchedule, AChainOfUnitsTakesItsSlowestAndAllLatencies) {
