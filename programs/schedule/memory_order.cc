@@ -44,16 +44,17 @@ bool AreApart(Values starts, const Shape& shape, Values other_starts, const Shap
   return false;
 }
 
-const ir::Value& WithoutSqueezes(const ir::Value& ref) {
-  return ref.IsFrom(Trait::kSqueezeRef) ? WithoutSqueezes(ref.definition->Operand(0)) : ref;
+const ir::Value& WithoutSqueezes(const ir::Value* ref) {
+  while (ref->IsFrom(Trait::kSqueezeRef)) ref = &ref->definition->Operand(0);
+  return *ref;
 }
 
 bool AreApart(const LoadOrStoreOp& one, const LoadOrStoreOp& other) {
   if (&one.ref == &other.ref) {
     return AreApart(one.indices, one.value.type.shape, other.indices, other.value.type.shape);
   }
-  const ir::Value& a = WithoutSqueezes(one.ref);
-  const ir::Value& b = WithoutSqueezes(other.ref);
+  const ir::Value& a = WithoutSqueezes(&one.ref);
+  const ir::Value& b = WithoutSqueezes(&other.ref);
   if (!a.IsFrom(Trait::kSliceRef) || !b.IsFrom(Trait::kSliceRef)) return false;
   const SliceRefOp first(*a.definition);
   const SliceRefOp second(*b.definition);

@@ -248,8 +248,9 @@ class TrackSurvey {
       const auto next = std::ranges::lower_bound(loads, now, {}, &Touch::first);
       if (next == loads.begin()) continue;
       const int64_t order = (next - 1)->first.order;
-      for (auto load = next; load != loads.begin() && (--load)->first.order == order;) {
-        Raise(stop, LastConflict({table, load->extent}, false, kCode, load->first));
+      for (const Touch& load : std::ranges::subrange(loads.begin(), next) | std::views::reverse) {
+        if (load.first.order != order) break;
+        Raise(stop, LastConflict({table, load.extent}, false, kCode, load.first));
       }
     }
     return stop;
