@@ -276,8 +276,7 @@ struct Fabric::State {
 
   const Chip& chip;
   const Topology& topology;
-  double hbm_bytes_per_cycle =
-      chip.hbm_bytes_per_second * chip.dma.hbm_efficiency / chip.DevicesPerChip() / chip.clock_hz;
+  double hbm_bytes_per_cycle = chip.DeviceHbmBytesPerCycle();
   double link_bytes_per_cycle = chip.link_bytes_per_second / chip.clock_hz;
   std::vector<DevicePorts> devices = std::vector<DevicePorts>(topology.device_count());
   std::vector<LinkPort> links = std::vector<LinkPort>(devices.size() * kLinksPerChip);

@@ -165,6 +165,10 @@ struct Chip {
 
   int TensorCoresPerDevice() const { return tensor_core.megacore ? tensor_core.per_chip : 1; }
   int DevicesPerChip() const { return tensor_core.per_chip / TensorCoresPerDevice(); }
+  // What one device sustains of its share of the chip's HBM.
+  double DeviceHbmBytesPerCycle() const {
+    return hbm_bytes_per_second * dma.hbm_efficiency / DevicesPerChip() / clock_hz;
+  }
   double Seconds(Cycles cycles) const { return static_cast<double>(cycles) / clock_hz; }
 };
 

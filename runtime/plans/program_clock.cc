@@ -30,10 +30,7 @@ struct ProgramClock::Device {
       : id(id),
         begin(begin),
         recorder(recorder),
-        walk(plan, begin,
-             chip.hbm_bytes_per_second * chip.dma.hbm_efficiency / chip.DevicesPerChip() /
-                 chip.clock_hz,
-             std::bind_front(&Device::Tell, this)) {}
+        walk(plan, begin, chip.DeviceHbmBytesPerCycle(), std::bind_front(&Device::Tell, this)) {}
 
   void Tell(ProgramEvent::Kind kind, Lane lane, Cycles at, const XlaOp& op) {
     ProgramEvent event{kind, id, lane, at, op};
