@@ -27,8 +27,8 @@ jobs:
         if: startsWith(vars.PALLAS_SIM, 'git+')
         run: |
           sudo apt-get update
-          sudo apt-get install libabsl-dev libboost-fiber-dev libhwy-dev libprotozero-dev \
-            libtomlplusplus-dev nlohmann-json3-dev
+          sudo apt-get install libabsl-dev libboost-fiber-dev libeigen3-dev libhwy-dev \
+            libprotozero-dev libtomlplusplus-dev nlohmann-json3-dev
       - run: pip install . pytest pytest-xdist "$PALLAS_SIM"
         env:
           PALLAS_SIM: ${{ vars.PALLAS_SIM }}

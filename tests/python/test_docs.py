@@ -128,3 +128,11 @@ def test_the_reference_has_every_flag_and_no_other(capsys):
     flags = set(re.findall(r"(?m)^  (?:-\w, )?(--[\w-]+)", text))
     documented = re.findall(r"(?m)^\| `(--[\w-]+)", (ROOT / "docs/reference.md").read_text())
     assert set(documented) == flags - {"--help", "--version"}
+
+
+@pytest.mark.parametrize("path", ["docs/installing.md", "examples/github-actions.yml"])
+def test_a_list_of_packages_to_install_has_every_library_that_the_build_needs(path):
+    def packages(name):
+        return set(re.findall(r"[\w-]+-dev\b", (ROOT / name).read_text()))
+
+    assert packages(path) == packages("cmake/dependencies.cmake") != set()
