@@ -52,7 +52,7 @@ std::vector<Group> FormGroups(std::span<const CompiledOp> ops) {
     }
     const bool fits =
         joined.size() == 1 && joined[0] <= reach && groups[joined[0]].size() < kMaxMembers;
-    if (joined.empty() || !(fits || Is(op, Kind::kRepetition))) joined = {at};
+    if (joined.empty() || !(fits || Is(op, Kind::kRepetition))) joined.assign(1, at);
     for (const size_t group : joined) groups[group].push_back(&op);
     for (const ir::Value* operand : StreamedOperands(op)) users[operand].push_back(joined[0]);
     if (SeparatesGroups(op)) reach = at;
