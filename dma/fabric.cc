@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <span>
 #include <vector>
 
 #include "absl/container/inlined_vector.h"
@@ -33,17 +34,26 @@ class LinkPort {
     return std::max(arrival, arrival < last_arrival_ ? free_before_last_ : free_at_);
   }
 
-  void Take(Cycles arrival, Cycles begin, Cycles end) {
-    if (arrival < last_arrival_) {
-      const Cycles delay = std::max<Cycles>(0, end - last_begin_);
-      last_begin_ += delay;
-      free_at_ += delay;
-      free_before_last_ = end;
+  // `behind` has the places in `all` of the links on which the transfer has come.
+  void Take(Cycles arrival, const LinkUse& use, std::span<const int> behind,
+            std::span<LinkPort> all) {
+    const bool overtakes = arrival < last_arrival_;
+    // On the chip the two advance side by side. So whichever comes first, the one that is booked
+    // already loses time here, and keeps the links behind it for that much longer.
+    const Cycles lost =
+        overtakes ? std::max<Cycles>(0, use.end - last_begin_)
+                  : std::min(use.begin - std::max(arrival, last_begin_), use.end - use.begin);
+    for (const int link : behind_last_) all[link].free_at_ += lost;
+    if (overtakes) {
+      last_begin_ += lost;
+      free_at_ += lost;
+      free_before_last_ = use.end;
       return;
     }
-    free_before_last_ = std::exchange(free_at_, end);
+    free_before_last_ = std::exchange(free_at_, use.end);
     last_arrival_ = arrival;
-    last_begin_ = begin;
+    last_begin_ = use.begin;
+    behind_last_.assign(behind.begin(), behind.end());
   }
 
  private:
@@ -52,6 +62,7 @@ class LinkPort {
   Cycles last_arrival_ = 0;
   Cycles last_begin_ = 0;
   Cycles free_before_last_ = 0;
+  absl::InlinedVector<int, 4> behind_last_;
 };
 
 // HBM, which reads and writes share.
@@ -231,16 +242,18 @@ struct Fabric::State {
                  TransferTimes& times) {
     const Cycles hop = chip.interconnect.signal_hop_latency;
     absl::InlinedVector<Cycles, 8> arrivals;
+    absl::InlinedVector<int, 8> numbers;
     times.links.reserve(route.size());
     for (const Link& link : route) {
-      const Cycles begin = PortOf(link).TurnOf(arrivals.emplace_back(ready_at));
+      const LinkPort& port = links[numbers.emplace_back(NumberOf(link))];
+      const Cycles begin = port.TurnOf(arrivals.emplace_back(ready_at));
       times.links.push_back({link, begin, 0});
       ready_at = begin + hop;
     }
     Cycles end = times.links.back().begin + cycles;
     for (size_t i = route.size(); i-- > 0; end -= hop) {
       times.links[i].end = end;
-      PortOf(route[i]).Take(arrivals[i], times.links[i].begin, end);
+      links[numbers[i]].Take(arrivals[i], times.links[i], {numbers.data(), i}, links);
     }
   }
 
@@ -270,8 +283,8 @@ struct Fabric::State {
     return times;
   }
 
-  LinkPort& PortOf(const Link& link) {
-    return links[link.from_chip * kLinksPerChip + link.axis * 2 + (link.forward ? 1 : 0)];
+  static int NumberOf(const Link& link) {
+    return link.from_chip * kLinksPerChip + link.axis * 2 + (link.forward ? 1 : 0);
   }
 
   const Chip& chip;

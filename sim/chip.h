@@ -71,6 +71,8 @@ struct Chip {
     double weight_load_cycles = 0;
     // What an MXU loses whenever it switches to the next tile.
     double tile_switch_cycles = 0;
+    // What the core loses for each transcendental op that runs while the MXUs do.
+    double transcendental_stall = 0;
   };
 
   struct SparseCore {

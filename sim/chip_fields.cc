@@ -58,6 +58,7 @@ std::vector<ChipField> FieldsOf(Chip& chip) {
       {"matrix.fp8_ops_per_second", &chip.matrix.fp8_ops_per_second, 0, kMostRate},
       {"matrix.int4_ops_per_second", &chip.matrix.int4_ops_per_second, 0, kMostRate},
       {"matrix.efficiency", &chip.matrix.efficiency, 0.01, 1},
+      {"matrix.transcendental_stall", &chip.matrix.transcendental_stall, 0, 1000, kOptional},
       {"matrix.accumulates", &chip.matrix.accumulates},
       {"matrix.latency", &chip.matrix.latency, 0, kMostCycles},
       {"matrix.weight_load_cycles", &chip.matrix.weight_load_cycles, 0, kMostCycles},

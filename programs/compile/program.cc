@@ -42,12 +42,15 @@ Function CompileAndCharge(KernelContext& context, const CoreProgram& plan, const
 layout::RegisterCode CompileFunctions(KernelContext& context, const CoreSource& source,
                                       CoreProgram& plan) {
   layout::RegisterCode code;
+  int64_t branches = 0;
   plan.body = CompileAndCharge(context, plan, *source.body, 0,
                                plan.kind == CoreKind::kTensorCore ? &code : nullptr);
   for (size_t w = 0; w < plan.windows.size(); ++w) {
     const ir::Op* index_map = source.index_maps[w];
     if (index_map == nullptr) continue;
     Window& window = plan.windows[w];
+    // A block that is copied has one branch around the start of its copy, and one around the wait.
+    if (!context.program.allocations[window.array].is_kept_on_chip) branches += 2;
     const size_t rank = context.program.allocations[window.blocks].shape.size();
     window.index_map = CompileAndCharge(context, plan, *index_map, rank);
     for (int64_t d = 0; d < std::ssize(plan.grid); ++d) {
@@ -57,10 +60,7 @@ layout::RegisterCode CompileFunctions(KernelContext& context, const CoreSource& 
       if (op.site != context.program.site) window.index_map_site = op.site;
     });
   }
-  // Each block that can change has one branch around the start of its copy, and one around the
-  // wait.
   const Chip::Overheads& overheads = context.chip.overheads;
-  const int64_t branches = 2 * std::ranges::count_if(source.index_maps, std::identity());
   plan.step_overhead =
       Overhead(overheads.grid_step + branches * overheads.branch, context.program.site);
   return code;

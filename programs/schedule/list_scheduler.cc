@@ -74,6 +74,33 @@ struct Queue {
   LeastFirst ready;
 };
 
+// An amount that grows evenly within each of some spans of time, which are added in order.
+class RunningTotal {
+ public:
+  void Add(double begin, double end, double amount) {
+    const double before = spans_.empty() ? 0 : spans_.back().after;
+    spans_.push_back({begin, end, before, before + amount});
+  }
+
+  double At(double time) const {
+    const auto next = std::ranges::lower_bound(spans_, time, {}, &Span::begin);
+    if (next == spans_.begin()) return 0;
+    const Span& span = *std::prev(next);
+    if (time >= span.end) return span.after;
+    return std::lerp(span.before, span.after, (time - span.begin) / (span.end - span.begin));
+  }
+
+ private:
+  struct Span {
+    double begin;
+    double end;
+    double before;
+    double after;
+  };
+
+  std::vector<Span> spans_;
+};
+
 class Scheduler {
  public:
   explicit Scheduler(const Tasks& tasks) : tasks_(tasks), progress_(tasks.size()) {
@@ -201,6 +228,10 @@ class Scheduler {
       slice = {task, own.may_begin.time, own.may_begin.time + tasks_[task].cycles / own.slices,
                own.may_begin};
       queue->free = {slice.end, index};
+      if (tasks_[task].unit == Unit::kMatrix) {
+        matrix_busy_.Add(slice.begin, slice.end, slice.end - slice.begin);
+      }
+      if (tasks_[task].stall_beside_matrix > 0) stalling_slices_.push_back(index);
     } else {
       own.may_end.Raise(own.may_begin);
       slice = {task, own.may_begin.time, own.may_end.time, own.may_end};
@@ -230,7 +261,23 @@ class Scheduler {
       schedule.critical_cycles[slice.task] += last.time - since;
       last = {since, slice.cause.slice};
     }
+    AddStalls(schedule);
     return schedule;
+  }
+
+  // A stall holds up all units alike, so it stretches the schedule and leaves its order as it is.
+  void AddStalls(Schedule& schedule) const {
+    RunningTotal stalls;
+    for (const int index : stalling_slices_) {
+      const Slice& slice = slices_[index];
+      const Task& task = tasks_[slice.task];
+      const double beside = matrix_busy_.At(slice.end) - matrix_busy_.At(slice.begin);
+      const double stall = task.stall_beside_matrix * beside / task.cycles;
+      stalls.Add(slice.begin, slice.end, stall);
+      schedule.critical_cycles[slice.task] += stall;
+    }
+    schedule.cycles += stalls.At(schedule.cycles);
+    for (double& end : schedule.ends) end += stalls.At(end);
   }
 
   const Tasks& tasks_;
@@ -238,6 +285,9 @@ class Scheduler {
   std::vector<Slice> slices_;
   std::array<Queue, kUnitCount> queues_;
   std::vector<int> unblocked_;
+  RunningTotal matrix_busy_;
+  // They are all on one unit, and so in the order of time.
+  std::vector<int> stalling_slices_;
 };
 
 }  // namespace

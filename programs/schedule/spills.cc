@@ -12,9 +12,8 @@
 namespace pallas_sim::schedule {
 namespace {
 
-// A shorter wait is that of an ALU's chain, which the registers that are kept free can hold.
+// A shorter wait is that of an ALU's chain, which the other registers can hold.
 constexpr double kShortWait = 32;
-constexpr double kShareKeptFree = 0.25;
 constexpr int kEras = 32;
 constexpr double kForever = std::numeric_limits<double>::infinity();
 
@@ -24,8 +23,11 @@ struct Life {
 
   double begin = 0;
   double end = 0;
-  // Nothing slow leads to it, so the compiler can put it just before its first reader.
-  bool can_wait = true;
+  // It has a long latency, or something that leads to it has.
+  bool is_slow = false;
+  // The compiler can put it just before its first reader: its slow inputs then wait in its place,
+  // and take no more registers than it would.
+  bool can_wait = false;
   double first_read = kForever;
   double last_read = 0;
   double end_of_reads = 0;
@@ -38,14 +40,19 @@ std::vector<Life> FindLives(const Tasks& tasks) {
   std::vector<Life> lives(tasks.size());
   for (size_t i = 0; i < tasks.size(); ++i) {
     Life& life = lives[i];
-    life.can_wait = tasks[i].latency < kShortWait;
+    double slow_registers = 0;
     for (const Need& need : tasks[i].needs) {
       const Life& earlier = lives[need.task];
+      if (need.reads_result && earlier.is_slow) {
+        slow_registers += std::max(1.0, tasks[need.task].registers * need.share);
+      }
       const double first = std::max(need.At(0), 1 / std::max(1.0, tasks[need.task].parts));
       life.begin = std::max(life.begin, earlier.At(first) + need.delay);
       life.end = std::max(life.end, earlier.At(need.At(1)) + need.delay);
-      life.can_wait &= earlier.can_wait || !need.reads_result;
     }
+    const bool is_quick = tasks[i].latency < kShortWait;
+    life.is_slow = !is_quick || slow_registers > 0;
+    life.can_wait = is_quick && slow_registers <= tasks[i].registers;
     life.end = std::max(life.end, life.begin + tasks[i].cycles);
   }
   for (size_t i = tasks.size(); i-- > 0;) {
@@ -109,7 +116,7 @@ bool FindSpills(const Tasks& tasks, std::vector<Life>& lives, double registers) 
 
 Tasks WithSpills(Tasks tasks, const Chip::TensorCore& core) {
   std::vector<Life> lives = FindLives(tasks);
-  if (!FindSpills(tasks, lives, core.vector_registers * (1 - kShareKeptFree))) return tasks;
+  if (!FindSpills(tasks, lives, RegistersForWaits(core))) return tasks;
 
   Tasks all;
   std::vector<int> places(tasks.size());

@@ -47,6 +47,8 @@ struct Task {
   absl::InlinedVector<Need, 3> needs;
   // Its result comes in so many parts, which readers can use one by one.
   double parts = 1;
+  // The cycles that the whole core loses if all of the task runs while the MXUs do.
+  double stall_beside_matrix = 0;
 
   // The vector registers that its result takes.
   double registers = 0;

@@ -1,10 +1,12 @@
 #include "programs/schedule/task_builder.h"
 
 #include <cmath>
+#include <utility>
 
 #include "absl/container/flat_hash_map.h"
 #include "programs/cost/rules.h"
 #include "programs/schedule/memory_order.h"
+#include "programs/schedule/spills.h"
 #include "programs/schedule/step_demand.h"
 
 namespace pallas_sim::schedule {
@@ -138,17 +140,17 @@ class TaskBuilder {
   Need AddProduct(const Step& step, const cost::Demand& demand, Needs needs) {
     const double passes = demand.passes.count;
     if (step.action == Action::kMatmul) {
-      const Need rows = ResultOf(step.inputs[0].step, *step.op).need;
+      const Result rows = ResultOf(step.inputs[0].step, *step.op);
       const Need weights = ResultOf(step.inputs[1].step, *step.op).need;
       for (Need& need : needs) {
         if (need.task == weights.task) {
           // Each pass needs its own tiles, and the first pass all the rows.
           need.from = need.At(1 / passes);
           need.delay += demand.passes.lead;
-        } else if (need.task == rows.task) {
-          need.to = need.from + (need.to - need.from) * (passes / demand.passes.column_groups > 1
-                                                             ? demand.passes.column_groups
-                                                             : passes);
+        } else if (need.task == rows.need.task) {
+          // A pass over some of their columns needs only those, unless each row is made whole.
+          const double lead = rows.column_groups == 1 ? passes : demand.passes.column_groups;
+          need.to = need.from + (need.to - need.from) * lead;
         }
       }
     }
@@ -182,6 +184,7 @@ class TaskBuilder {
               .registers = unit == Unit::kStore ? 0 : registers,
               .source = unit == Unit::kLoad ? Task::Source::kInMemory : Task::Source::kComputed,
               .op = &op};
+      if (unit == Unit::kTranscendental) QueueTranscendental(task);
       // A latency counts from the issue of an op, and a task's progress from the end of it.
       const double issue =
           unit == Unit::kMatrix ? 0 : task.cycles / std::max(task.ops, demand[unit]);
@@ -200,6 +203,24 @@ class TaskBuilder {
     return {.task = static_cast<int>(built_.tasks.size()) - 1, .delay = latency};
   }
 
+  // The task is the last so far. The compiler does not look far ahead, so it follows those that
+  // come before the latest matmul, unless the results of both can wait in registers.
+  void QueueTranscendental(Task& task) {
+    const Chip& chip = function_.chip;
+    task.stall_beside_matrix =
+        task.cycles / chip.tensor_core.transcendental_cycles * chip.matrix.transcendental_stall;
+    if (!transcendentals_.empty() && transcendentals_.back() < last_product_) {
+      transcendentals_before_product_ = std::exchange(transcendentals_, {});
+    }
+    transcendentals_.push_back(static_cast<int>(built_.tasks.size()) - 1);
+    for (const int earlier : transcendentals_before_product_) {
+      const double widest = std::max(task.registers, built_.tasks[earlier].registers);
+      if (widest >= RegistersForWaits(chip.tensor_core)) {
+        task.needs.push_back({.task = earlier, .from = 1, .reads_result = false});
+      }
+    }
+  }
+
   void Count(const Step& step, const cost::Demand& demand, const Need& result) {
     const bool is_on_vectors = std::ranges::any_of(
         kUnitsInOrder, [&](Unit unit) { return unit != Unit::kScalar && demand[unit] > 0; });
@@ -216,6 +237,8 @@ class TaskBuilder {
   // The steps that name a loop's carried values, and those that make them for the next round.
   std::vector<std::pair<int, int>> carried_;
   int last_product_ = -1;
+  std::vector<int> transcendentals_;
+  std::vector<int> transcendentals_before_product_;
 };
 
 }  // namespace

@@ -120,6 +120,15 @@ TEST(Fabric, ANearTransferOvertakesAFarOneThatIsStillOnItsWay) {
             alone.Book(alone.Send(1024 * kKiB, 1, 3)).written_at);
 }
 
+TEST(Fabric, AFarTransferThatIsOvertakenKeepsItsFirstLinkLonger) {
+  Slice slice("v4", 4);
+  const TransferTimes far = slice.Book(slice.Send(1024 * kKiB, 0, 3));
+  slice.Book(slice.Send(1024 * kKiB, 1, 3));
+  const auto one = static_cast<double>(far.read_at - far.flows_at);
+  const TransferTimes next = slice.Book(slice.Send(1024 * kKiB, 0, 1));
+  EXPECT_NEAR(static_cast<double>(next.flows_at - far.flows_at) / one, 2, 0.05);
+}
+
 TEST(Fabric, NoLinkCarriesMoreThanItsRate) {
   Slice slice("v5p", 64);
   std::mt19937 random(2);

@@ -97,6 +97,20 @@ TEST(ListSchedule, AChainOfUnitsTakesItsSlowestAndAllLatencies) {
   EXPECT_NEAR(ListSchedule(tasks).cycles, 4096 * 2 + 102, 2);
 }
 
+TEST(ListSchedule, AnOpStallsTheCoreOnlyAsFarAsItRunsBesideTheMxus) {
+  const auto cycles = [](double matrix_registers) {
+    Tasks tasks;
+    AddTask(tasks, Unit::kMatrix, matrix_registers, 1, 0);
+    tasks[AddTask(tasks, Unit::kTranscendental, 512, 2, 0)].stall_beside_matrix = 100;
+    const Schedule schedule = ListSchedule(tasks);
+    EXPECT_NEAR(std::ranges::max(schedule.ends), schedule.cycles, 1e-6);
+    EXPECT_NEAR(schedule.critical_cycles[0] + schedule.critical_cycles[1], schedule.cycles, 1e-6);
+    return schedule.cycles;
+  };
+  EXPECT_NEAR(cycles(4096), 4096 + 100, 1e-6);
+  EXPECT_NEAR(cycles(256), 1024 + 25, 1e-6);
+}
+
 int64_t SpillsAroundAWait(double registers) {
   Tasks tasks;
   const int scores = AddTask(tasks, Unit::kMatrix, registers, 1, 120);
@@ -111,6 +125,15 @@ int64_t SpillsAroundAWait(double registers) {
 TEST(WithSpills, WhatWaitsAndDoesNotFitGoesThroughVmem) {
   EXPECT_EQ(SpillsAroundAWait(16), 0);
   EXPECT_THAT(SpillsAroundAWait(1024), testing::AllOf(testing::Ge(1024 - 64), testing::Le(1024)));
+}
+
+TEST(WithSpills, AProductIsNotMadeEarlyIfItsFactorIsSmaller) {
+  Tasks tasks;
+  const int factor = AddTask(tasks, Unit::kCrossLane, 8, 1, 100);
+  const int product = AddTask(tasks, Unit::kVector, 256, 0.25, 2, {factor});
+  const int late = AddTask(tasks, Unit::kMatrix, 256, 1, 1000);
+  AddTask(tasks, Unit::kVector, 256, 0.25, 2, {product, late});
+  EXPECT_EQ(WithSpills(tasks, LoadChip("v5e")->tensor_core).size(), tasks.size());
 }
 
 }  // namespace
