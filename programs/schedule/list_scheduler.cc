@@ -40,6 +40,12 @@ struct Slice {
 };
 
 struct Progress {
+  void RaiseWayFromBegin(double way, double share) {
+    if (way <= way_from_begin) return;
+    way_from_begin = way;
+    lead = share < 1 ? share : 0;
+  }
+
   int first_slice = 0;
   int slices = 1;
   int placed = 0;
@@ -48,6 +54,9 @@ struct Progress {
   // The longest way to the end of all tasks, from this one's begin and from its end.
   double way_from_begin = 0;
   double way_from_end = 0;
+  // The way from its begin leads through a task that first needs this share of it. All of that
+  // share is equally urgent.
+  double lead = 0;
   // The next slice's needs that are known so far, and when they let it begin and end.
   size_t known_needs = 0;
   Cause may_begin;
@@ -156,7 +165,7 @@ class Scheduler {
     for (size_t i = tasks_.size(); i-- > 0;) {
       Progress& own = progress_[i];
       own.way_from_end = std::max(own.way_from_end, tasks_[i].latency);
-      own.way_from_begin = std::max(own.way_from_begin, own.way_from_end + tasks_[i].cycles);
+      own.RaiseWayFromBegin(own.way_from_end + tasks_[i].cycles, 0);
       for (const Need& need : tasks_[i].needs) {
         Progress& earlier = progress_[need.task];
         // How far this task gets before it needs the last of the other.
@@ -166,15 +175,17 @@ class Scheduler {
         earlier.way_from_end =
             std::max(earlier.way_from_end,
                      need.delay + std::lerp(own.way_from_begin, own.way_from_end, reach));
-        earlier.way_from_begin = std::max(earlier.way_from_begin, need.delay + own.way_from_begin);
+        const double first = need.At(0) * tasks_[need.task].cycles;
+        earlier.RaiseWayFromBegin(first + need.delay + own.way_from_begin, need.At(own.lead));
       }
     }
   }
 
   double WayToEnd(int task) const {
     const Progress& own = progress_[task];
-    return std::lerp(own.way_from_begin, own.way_from_end,
-                     static_cast<double>(own.placed) / own.slices);
+    const double beyond_lead =
+        std::max(0.0, static_cast<double>(own.placed) / own.slices - own.lead);
+    return std::lerp(own.way_from_begin, own.way_from_end, beyond_lead / (1 - own.lead));
   }
 
   // When the task gets to `fraction`, rounded up to a whole register, unless that is yet to be

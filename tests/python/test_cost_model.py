@@ -62,6 +62,16 @@ def test_a_copy_in_large_blocks_comes_near_the_bandwidth_but_not_beyond(chip):
     assert 0.6 < 4 * x.size / seconds / documented(chip, "hbm_bytes_per_second") <= 1
 
 
+@pytest.mark.parametrize("chip", CHIPS)
+def test_writes_alone_do_not_beat_the_bandwidth(chip):
+    def fill(out):
+        out[...] = jnp.ones_like(out)
+
+    out, block = shape(1 << 16, 2048), pl.BlockSpec((512, 2048), lambda i: (i, 0))
+    seconds = estimate(pl.pallas_call(fill, out, grid=(128,), out_specs=block), chip=chip).seconds
+    assert 2 * out.size / seconds <= documented(chip, "hbm_bytes_per_second")
+
+
 @pytest.mark.parametrize("seed", range(12))
 def test_more_bandwidth_never_slows_a_kernel_on_one_core(seed, tmp_path):
     draw = random.Random(seed)

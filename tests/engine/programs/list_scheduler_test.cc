@@ -97,6 +97,17 @@ TEST(ListSchedule, AChainOfUnitsTakesItsSlowestAndAllLatencies) {
   EXPECT_NEAR(ListSchedule(tasks).cycles, 4096 * 2 + 102, 2);
 }
 
+TEST(ListSchedule, WhatAReaderNeedsBeforeItBeginsGoesFirst) {
+  Tasks tasks;
+  const int rows = AddTask(tasks, Unit::kLoad, 512, 0.5, 0);
+  const int weights = AddTask(tasks, Unit::kLoad, 512, 0.5, 0);
+  Task& product = tasks[AddTask(tasks, Unit::kMatrix, 2048, 2, 0, {rows, weights})];
+  // It has eight passes, each with weights of its own, and the first reads all rows.
+  product.needs[0].to = 8;
+  product.needs[1].from = 1.0 / 8;
+  EXPECT_LT(ListSchedule(tasks).cycles, 4096 + 256 / 2);
+}
+
 TEST(ListSchedule, AnOpStallsTheCoreOnlyAsFarAsItRunsBesideTheMxus) {
   const auto cycles = [](double matrix_registers) {
     Tasks tasks;
