@@ -25,6 +25,8 @@ class Port {
   double free_at_ = 0;
 };
 
+using LinkNumbers = absl::InlinedVector<int, 4>;
+
 // One direction of a link, which serves transfers in the order in which they reach it. One from
 // afar is booked long before that, and a near one can then overtake it. The far one's times have
 // been given out by then, so what it loses delays those after it.
@@ -34,27 +36,31 @@ class LinkPort {
     return std::max(arrival, arrival < last_arrival_ ? free_before_last_ : free_at_);
   }
 
-  // `behind` has the places in `all` of the links on which the transfer has come.
-  void Take(Cycles arrival, const LinkUse& use, std::span<const int> behind,
-            std::span<LinkPort> all) {
-    const bool overtakes = arrival < last_arrival_;
-    // On the chip the two advance side by side. So whichever comes first, the one that is booked
-    // already loses time here, and keeps the links behind it for that much longer.
-    const Cycles lost =
-        overtakes ? std::max<Cycles>(0, use.end - last_begin_)
-                  : std::min(use.begin - std::max(arrival, last_begin_), use.end - use.begin);
-    for (const int link : behind_last_) all[link].free_at_ += lost;
-    if (overtakes) {
-      last_begin_ += lost;
-      free_at_ += lost;
+  // What a transfer that is booked already loses to a new one.
+  struct Loss {
+    Cycles cycles = 0;
+    // The links on which it has come.
+    LinkNumbers behind;
+  };
+
+  // Only a transfer that has `behind` links can lose anything, and only once.
+  Loss Take(Cycles arrival, const LinkUse& use, std::span<const int> behind) {
+    if (arrival < last_arrival_) {
+      const Cycles delay = std::max<Cycles>(0, use.end - last_begin_);
+      last_begin_ += delay;
+      free_at_ += delay;
       free_before_last_ = use.end;
-      return;
+      return {delay, delay > 0 ? std::exchange(behind_last_, {}) : LinkNumbers()};
     }
+    const Cycles shared = use.begin - std::max(arrival, last_begin_);
     free_before_last_ = std::exchange(free_at_, use.end);
     last_arrival_ = arrival;
     last_begin_ = use.begin;
-    behind_last_.assign(behind.begin(), behind.end());
+    return {shared, std::exchange(behind_last_, {behind.begin(), behind.end()})};
   }
+
+  // Returns when the link is free then.
+  Cycles Postpone(Cycles delay) { return free_at_ += delay; }
 
  private:
   Cycles free_at_ = 0;
@@ -62,7 +68,7 @@ class LinkPort {
   Cycles last_arrival_ = 0;
   Cycles last_begin_ = 0;
   Cycles free_before_last_ = 0;
-  absl::InlinedVector<int, 4> behind_last_;
+  LinkNumbers behind_last_;
 };
 
 // HBM, which reads and writes share.
@@ -238,23 +244,44 @@ struct Fabric::State {
   }
 
   // A transfer's head moves on a hop at a time, and one that waits for a link keeps those behind.
-  void BookRoute(const std::vector<Link>& route, Cycles ready_at, Cycles cycles,
-                 TransferTimes& times) {
+  // Returns how late it ends in the place of others.
+  Cycles BookRoute(const std::vector<Link>& route, Cycles ready_at, Cycles cycles,
+                   TransferTimes& times) {
     const Cycles hop = chip.interconnect.signal_hop_latency;
     absl::InlinedVector<Cycles, 8> arrivals;
-    absl::InlinedVector<int, 8> numbers;
+    LinkNumbers numbers;
+    bool waits = false;
     times.links.reserve(route.size());
     for (const Link& link : route) {
       const LinkPort& port = links[numbers.emplace_back(NumberOf(link))];
       const Cycles begin = port.TurnOf(arrivals.emplace_back(ready_at));
+      waits |= begin > ready_at;
       times.links.push_back({link, begin, 0});
       ready_at = begin + hop;
     }
     Cycles end = times.links.back().begin + cycles;
+    Cycles late = 0;
     for (size_t i = route.size(); i-- > 0; end -= hop) {
       times.links[i].end = end;
-      links[numbers[i]].Take(arrivals[i], times.links[i], {numbers.data(), i}, links);
+      // Taking turns already costs a transfer that waits as much as sharing would.
+      const std::span<const int> behind(numbers.data(), waits ? 0 : i);
+      const LinkPort::Loss loss = links[numbers[i]].Take(arrivals[i], times.links[i], behind);
+      late = std::max(late, Settle(loss, cycles, end));
     }
+    return late;
+  }
+
+  // On the chip, two transfers that meet on a link advance side by side, and the one from afar
+  // keeps the links behind it for longer. Its times and its followers' have been given out, so the
+  // new one, which takes `cycles` and would leave at `end`, is late in their place. Whoever waits
+  // for them all then waits as long as on the chip.
+  Cycles Settle(const LinkPort::Loss& loss, Cycles cycles, Cycles end) {
+    const Cycles lost = std::min(loss.cycles, cycles);
+    Cycles others_end = end;
+    for (const int link : loss.behind)
+      others_end = std::max(others_end, links[link].Postpone(lost));
+    // It answers for its own sharing and for one follower, and not for a long queue.
+    return std::min(others_end - end, 2 * lost);
   }
 
   // A remote transfer leaves the receiver's HBM alone, which a link hardly loads: so what a device
@@ -274,12 +301,13 @@ struct Fabric::State {
                              bytes / (kLinksPerChip * link_bytes_per_cycle)));
     }
     TransferTimes times;
-    BookRoute(route, ready_at, std::max<Cycles>(1, Ceil(bytes / link_bytes_per_cycle)), times);
+    const Cycles late =
+        BookRoute(route, ready_at, std::max<Cycles>(1, Ceil(bytes / link_bytes_per_cycle)), times);
     times.flows_at = times.links.front().begin;
     times.read_at = times.links.front().end;
     const auto hops = static_cast<Cycles>(route.size());
-    times.written_at =
-        std::max(times.links.back().end, times.read_at + net.latency / 2 + hops * net.hop_latency);
+    times.written_at = late + std::max(times.links.back().end,
+                                       times.read_at + net.latency / 2 + hops * net.hop_latency);
     return times;
   }
 

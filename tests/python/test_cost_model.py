@@ -122,9 +122,11 @@ def test_full_precision_takes_several_passes():
 
 @pytest.mark.skipif(jax.__version_info__ < (0, 12, 2), reason="new in JAX 0.12.2")
 def test_each_further_pass_of_a_matmul_takes_as_long():
-    x, blocks = shape(2048, 2048, dtype=jnp.float32), {"bm": 1024, "bk": 1024, "bn": 1024}
+    # On this chip the MXUs bound even the fewest passes.
+    x, blocks = shape(2048, 2048, dtype=jnp.float32), {"bm": 512, "bk": 1024, "bn": 1024}
     three, six, nine = (
-        cycles(matmul, x, x, precision=f"BF16_BF16_F32_X{n}", **blocks) for n in (3, 6, 9)
+        cycles(matmul, x, x, chip="v5e", precision=f"BF16_BF16_F32_X{n}", **blocks)
+        for n in (3, 6, 9)
     )
     assert six > 1.5 * three
     assert nine - six == pytest.approx(six - three, rel=0.1)

@@ -70,11 +70,21 @@ def test_a_refit_finds_the_figure_that_made_the_fitted_rows_and_ignores_the_othe
 def test_compute_bound_rows_and_microbenchmarks_of_v5e_are_within_a_tenth(timing):
     # Two kinds of attention, a matmul, threefry, an int8 matmul, copies and chains of additions.
     ids = ["n0014", "n0130", "n0040", "n0066", "n0193", "n0252", "n0275", "n0280", "n0285"]
+    # Attention with large blocks, whose keys take two passes of the MXUs and one.
+    ids += ["n0225", "n0226"]
     rows = [row for row in timing.rows.read() if row.id in ids]
     timing.record.record(rows, None)
     times = timing.families.left_out(rows, refits=False)
     assert times == {row.id: pytest.approx(row.seconds, rel=0.1) for row in rows}
     assert len(rows) == len(ids)
+
+
+def test_the_order_of_an_exchanges_copies_matters_as_it_does_on_v4(timing):
+    # The far copy comes second, last and first.
+    rows = [row for row in timing.rows.read() if row.id in ("m100", "m102", "m104")]
+    timing.record.record(rows, None)
+    times = timing.families.left_out(rows, refits=False)
+    assert times == {row.id: pytest.approx(row.seconds, rel=0.05) for row in rows} != {}
 
 
 def test_a_family_that_is_left_out_has_no_say_in_its_own_figures(timing):

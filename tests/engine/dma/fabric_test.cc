@@ -4,6 +4,7 @@
 
 #include <map>
 #include <random>
+#include <ranges>
 
 namespace pallas_sim {
 namespace {
@@ -127,6 +128,33 @@ TEST(Fabric, AFarTransferThatIsOvertakenKeepsItsFirstLinkLonger) {
   const auto one = static_cast<double>(far.read_at - far.flows_at);
   const TransferTimes next = slice.Book(slice.Send(1024 * kKiB, 0, 1));
   EXPECT_NEAR(static_cast<double>(next.flows_at - far.flows_at) / one, 2, 0.05);
+}
+
+TEST(Fabric, ANearTransferEndsLateForThoseThatItDelaysAfterTheyWereBooked) {
+  Slice slice("v4", 4);
+  const TransferTimes far = slice.Book(slice.Send(1024 * kKiB, 0, 3));
+  slice.Book(slice.Send(1024 * kKiB, 0, 1));
+  const auto one = static_cast<double>(far.read_at - far.flows_at);
+  const TransferTimes near = slice.Book(slice.Send(1024 * kKiB, 1, 3));
+  EXPECT_NEAR(static_cast<double>(near.written_at - far.flows_at) / one, 3, 0.1);
+}
+
+TEST(Fabric, DelaysDoNotFeedOneAnotherInACrowdedSlice) {
+  constexpr int kDevices = 64;
+  Slice slice("v5p", kDevices);
+  std::map<Link, Cycles> carried;
+  Cycles end = 0;
+  for (int offset = 1; offset < kDevices; ++offset) {
+    for (int from = 0; from < kDevices; ++from) {
+      const TransferTimes times =
+          slice.Book(slice.Send(1024 * kKiB, from, (from + offset) % kDevices));
+      end = std::max(end, times.written_at);
+      for (const LinkUse& use : times.links) {
+        carried[use.link] += times.links.back().end - times.links.back().begin;
+      }
+    }
+  }
+  EXPECT_LT(end, 4 * std::ranges::max(carried | std::views::values));
 }
 
 TEST(Fabric, NoLinkCarriesMoreThanItsRate) {
