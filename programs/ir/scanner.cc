@@ -18,7 +18,7 @@ Scanner::Nested::Nested(Scanner& scanner) : scanner_(scanner) {
   ++scanner.depth_;
 }
 
-char Scanner::Peek() {
+char Scanner::PeekPastSpace() {
   while (at_ < text_.size()) {
     const char next = text_[at_];
     if (next == '/' && text_.substr(at_, 2) == "//") {
@@ -30,12 +30,6 @@ char Scanner::Peek() {
     }
   }
   return '\0';
-}
-
-bool Scanner::Accept(std::string_view token) {
-  if (Peek() != token.front() || text_.substr(at_, token.size()) != token) return false;
-  at_ += token.size();
-  return true;
 }
 
 void Scanner::Expect(std::string_view token) {
@@ -56,8 +50,10 @@ std::string Scanner::String() {
   Expect("\"");
   std::string result;
   while (true) {
-    const size_t stop = text_.find_first_of("\"\\", at_);
-    if (stop == std::string_view::npos) Fail("a string does not end");
+    // `find_first_of` would call `memchr` for each character.
+    size_t stop = at_;
+    while (stop < text_.size() && text_[stop] != '"' && text_[stop] != '\\') ++stop;
+    if (stop == text_.size()) Fail("a string does not end");
     result += text_.substr(at_, stop - at_);
     at_ = stop + 1;
     if (text_[stop] == '"') return result;

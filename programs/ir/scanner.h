@@ -27,9 +27,17 @@ class Scanner {
   Scanner(std::string_view text, const Site* launch) : text_(text), launch_(launch) {}
 
   // 0 at the end.
-  char Peek();
+  char Peek() {
+    // Most tokens follow the last one directly, and this is the reader's innermost step.
+    if (at_ < text_.size() && text_[at_] > ' ' && text_[at_] != '/') return text_[at_];
+    return PeekPastSpace();
+  }
   bool AtEnd() { return Peek() == '\0' && at_ == text_.size(); }
-  bool Accept(std::string_view token);
+  bool Accept(std::string_view token) {
+    if (Peek() != token.front() || !text_.substr(at_).starts_with(token)) return false;
+    at_ += token.size();
+    return true;
+  }
   void Expect(std::string_view token);
   // Letters, digits and `_$.`; empty if there are none.
   std::string_view Word();
@@ -59,6 +67,8 @@ class Scanner {
   [[noreturn]] void Refuse(std::string_view limit) const;
 
  private:
+  char PeekPastSpace();
+
   std::string_view text_;
   const Site* launch_;
   size_t at_ = 0;

@@ -22,6 +22,12 @@ constexpr double kLeastSliceCycles = 2;
 constexpr double kLeanToProgramOrder = 0.1;
 constexpr double kTiny = 1e-9;
 
+// It forgives a rounding error. Without SSE4, `std::ceil` takes several times as long.
+int64_t Ceil(double value) {
+  const auto whole = static_cast<int64_t>(value);
+  return whole + (value - kTiny > static_cast<double>(whole) ? 1 : 0);
+}
+
 // A moment on a slice's way, which another slice had to wait for.
 struct Cause {
   void Raise(const Cause& other) {
@@ -49,6 +55,8 @@ struct Progress {
   int first_slice = 0;
   int slices = 1;
   int placed = 0;
+  // The whole number of parts in which its result comes.
+  double registers = 1;
   // Of all tasks that the program has before it.
   double cycles_before = 0;
   // The longest way to the end of all tasks, from this one's begin and from its end.
@@ -125,8 +133,12 @@ class Scheduler {
         unblocked_.pop_back();
         Offer(task);
       }
-      Queue& queue = *std::ranges::min_element(queues_, {}, &Queue::NextBegin);
-      const double now = queue.NextBegin();
+      std::array<double, kUnitCount> begins = {};
+      std::ranges::transform(queues_, begins.begin(),
+                             [](const Queue& one) { return one.NextBegin(); });
+      const auto* first = std::ranges::min_element(begins);
+      Queue& queue = queues_[first - begins.begin()];
+      const double now = *first;
       if (std::isinf(now)) return Result();
       for (; !queue.coming.empty() && queue.coming.top().first <= now; queue.coming.pop()) {
         const int task = queue.coming.top().second;
@@ -154,6 +166,7 @@ class Scheduler {
     for (size_t i = 0; i < tasks_.size(); ++i) {
       progress_[i].cycles_before = std::exchange(cycles, cycles + tasks_[i].cycles);
       progress_[i].first_slice = total;
+      progress_[i].registers = std::max(1.0, std::round(tasks_[i].parts));
       // With powers of two, a slice of a reader ends where one of its input does.
       total += progress_[i].slices = static_cast<int>(
           std::bit_floor(static_cast<unsigned>(std::min(most, wanted_by(tasks_[i])))));
@@ -192,10 +205,10 @@ class Scheduler {
   // placed.
   std::optional<Cause> Reaches(int task, double fraction) const {
     const Progress& own = progress_[task];
-    const double registers = std::max(1.0, std::round(tasks_[task].parts));
-    const double place =
-        std::max(1.0, std::ceil(fraction * registers - kTiny)) / registers * own.slices;
-    const int index = static_cast<int>(std::ceil(place - kTiny)) - 1;
+    if (own.placed == 0) return std::nullopt;
+    const double done = static_cast<double>(std::max<int64_t>(1, Ceil(fraction * own.registers)));
+    const double place = done / own.registers * own.slices;
+    const int index = static_cast<int>(Ceil(place)) - 1;
     if (index >= own.placed) return std::nullopt;
     const Slice& slice = slices_[own.first_slice + index];
     return Cause{slice.begin + (slice.end - slice.begin) * (place - index),
