@@ -20,6 +20,9 @@ constexpr std::array kUnitsInOrder = {Unit::kScalar,         Unit::kLoad,      U
                                       Unit::kTranscendental, Unit::kCrossLane, Unit::kVector,
                                       Unit::kStore};
 
+// With all of them, long unrolled code would take quadratic time. The latest ones end last anyway.
+constexpr size_t kTranscendentalsRemembered = 16;
+
 // A step's result, as its readers see it.
 struct Result {
   // What a reader of all of it needs.
@@ -211,6 +214,9 @@ class TaskBuilder {
         task.cycles / chip.tensor_core.transcendental_cycles * chip.matrix.transcendental_stall;
     if (!transcendentals_.empty() && transcendentals_.back() < last_product_) {
       transcendentals_before_product_ = std::exchange(transcendentals_, {});
+    }
+    if (transcendentals_.size() == kTranscendentalsRemembered) {
+      transcendentals_.erase(transcendentals_.begin());
     }
     transcendentals_.push_back(static_cast<int>(built_.tasks.size()) - 1);
     for (const int earlier : transcendentals_before_product_) {
