@@ -129,7 +129,7 @@ def test_each_further_pass_of_a_matmul_takes_as_long():
         for n in (3, 6, 9)
     )
     assert six > 1.5 * three
-    assert nine - six == pytest.approx(six - three, rel=0.1)
+    assert nine - six == pytest.approx(six - three, rel=0.05)
 
 
 def test_an_op_that_repeats_an_earlier_one_is_free():
